@@ -1,0 +1,1 @@
+"""A CAN-bus intrusion detector with verified evasion regions."""

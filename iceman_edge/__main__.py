@@ -1,0 +1,5 @@
+import sys
+
+from iceman_edge.cli import main
+
+sys.exit(main())

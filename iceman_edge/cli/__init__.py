@@ -1,0 +1,82 @@
+"""The `iceman` command.
+
+Each command is a module with `EXAMPLE`, `add_arguments(parser)` and `run(args)`, which returns the
+exit status. Only the chosen one is imported, so that `iceman --help` loads no library.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from iceman_edge.errors import InputError
+
+COMMANDS = {
+    "demo": "run the whole job on a simulated vehicle",
+    "inspect": "describe a capture or a detector",
+    "convert": "rewrite a capture in another format",
+    "train": "learn a detector from captures",
+    "harden": "make a detector from a model that you trained",
+    "scan": "find incidents in captures",
+    "watch": "find incidents on a live bus",
+    "replay": "send a capture with its own timing",
+    "attack": "rewrite a capture's attack frames to evade a detector",
+    "evaluate": "measure a detector on labelled captures",
+    "explain": "show why frames were flagged",
+    "codegen": "write a detector as C",
+    "measure": "cross-compile a detector and run it on an emulated core",
+    "neural": "train and use the neural detector for flow tables",
+}
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="iceman", description="Intrusion detection for CAN buses, hardened against evasion."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary[0].upper() + summary[1:] + ".",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        if name == chosen:
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.add_argument("--debug", action="store_true", help="show tracebacks")
+            command.epilog = f"example:\n  {module.EXAMPLE}"
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = _parser(words[0] if words else None).parse_args(words)
+    logging.basicConfig(format="iceman: %(message)s")
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes stdout once more on exit, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (InputError, OSError) as error:
+        if args.debug:
+            raise
+        print(f"iceman: {describe(error)}", file=sys.stderr)
+        return BAD_INPUT
+    return status
+
+
+def describe(error: Exception) -> str:
+    """An error in one line."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).splitlines())

@@ -1,0 +1,1 @@
+"""The deployable detector: training, monitoring and its file."""

@@ -1,0 +1,1 @@
+"""The integer tree ensemble: import, fit and score."""

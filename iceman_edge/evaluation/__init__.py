@@ -1,0 +1,1 @@
+"""Metrics, the attacker, explanations and the report."""

@@ -1,0 +1,1 @@
+"""Live buses: watching and replaying."""

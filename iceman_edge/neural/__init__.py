@@ -1,0 +1,1 @@
+"""A neural detector for flow tables, guarded by a learned evasion detector."""

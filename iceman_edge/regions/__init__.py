@@ -1,0 +1,1 @@
+"""The verifier, and the regions and proofs that it yields."""
