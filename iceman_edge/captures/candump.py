@@ -1,0 +1,103 @@
+"""candump's log format and screen format."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from iceman_edge.captures import fields, printing
+from iceman_edge.captures.candump_kernel import CHANNEL, ERROR_FLAG, NO_LABEL, parse_candump
+from iceman_edge.captures.channels import Channels
+from iceman_edge.captures.labels import Labels
+from iceman_edge.captures.options import ReadOptions
+from iceman_edge.captures.parsing import Format, Parser
+from iceman_edge.captures.source import Source, quote
+from iceman_edge.frames import BITRATE_SWITCH, ERROR, EXTENDED, FD, REMOTE, Frames
+
+log = logging.getLogger(__name__)
+
+_FIRST_LINE = re.compile(
+    rb"^[ \t]*(?:(?P<time>\([-\d.,: eE+]+\))[ \t]*[^\s,;]+[ \t]+\w"
+    rb"|[^\s#(,;]+[ \t]+(?:[RT]X . . +)?[0-9A-Fa-f]+(?:#|[ \t]+[\[{]\w\w?[]}])).*",
+    re.MULTILINE,
+)
+_LOG_NOTES = re.compile(rb"\w#\S*[ \t]+(.*)")
+_NEUTRAL_NOTES = {"r", "t", "rx", "tx", "errorframe"}
+# What `candump -e` prints under an error frame.
+_ERROR_DETAIL = re.compile(r"\t[a-z-]+(\{.*\})?\s*")
+_COMPLAINTS = {
+    fields.BAD_LINE: "{line} is not a candump line like the first",
+    fields.BAD_TIME: "{field} is not a time",
+    fields.BAD_ID: "{field} does not start with a CAN ID",
+    fields.BAD_LENGTH: "{field} is not the length of a frame",
+    fields.BAD_DATA: "the data of {field} is not whole bytes of a CAN or CAN FD frame",
+    fields.WRONG_LENGTH: "the data is not the {field} bytes that the line states",
+    fields.EXTRA_FIELD: "{field} follows the frame, but the first line has no label",
+    fields.MISSING_FIELD: "the label is missing",
+}
+
+
+def first_line(head: bytes | bytearray) -> re.Match[bytes] | None:
+    """The first candump line, if it is among the first few lines that say anything."""
+    lines = (line for line in bytes(head[: 1 << 16]).split(b"\n") if line.strip()[:1] not in b"#")
+    return _FIRST_LINE.search(b"\n".join(line for line, _ in zip(lines, range(5), strict=False)))
+
+
+def read_candump(
+    source: Source, first: re.Match[bytes], blocks: Iterable[bytearray], options: ReadOptions
+) -> Iterator[Frames]:
+    """The first line says whether the log has times and labels."""
+    channels, labels = Channels(), Labels(options)
+    notes = _LOG_NOTES.search(first[0])
+    words = notes[1].decode(errors="replace").lower().split() if notes else []
+    timed, labelled = bool(first["time"]), not _NEUTRAL_NOTES.issuperset(words)
+
+    def meaning(kind: int, word: str) -> int:
+        if kind == CHANNEL:
+            return channels.index(word)
+        if word.lower() in _NEUTRAL_NOTES:
+            return NO_LABEL
+        if not labelled:
+            raise ValueError(f"{quote(word)} follows the end of the frame")
+        return labels.is_attack(word)
+
+    def ignores(line: str) -> bool:
+        if line.startswith("DROPCOUNT:"):
+            log.warning("%s: the logger lost frames: %s", source.name, quote(line, 120))
+            return True
+        return bool(_ERROR_DETAIL.fullmatch(line))
+
+    parse = partial(parse_candump, timed, labelled)
+    parser = Parser(
+        source.name, Format(parse, meaning, _COMPLAINTS, ignores, channels, timed, labelled)
+    )
+    yield from parser.batches(blocks)
+    if source.ends_mid_line:
+        log.warning(
+            "%s, line %d: the line has no end, so the log may have been cut short",
+            source.name,
+            parser.line - 1,
+        )
+
+
+def format_frames(frames: Frames) -> bytes:
+    """Lines as `candump -L` writes them."""
+    remote, fd, error = ((frames.flags & flag) != 0 for flag in (REMOTE, FD, ERROR))
+    names = [re.sub(r"[\s\x00-\x1f]", "_", name) for name in frames.channels]
+    marks = ["", *(f"#{bits}" for bits in range(4)), "R", *(f"R{size}" for size in range(1, 9))]
+    fd_bits = frames.flags // BITRATE_SWITCH & 3
+    return printing.lines(
+        "(",
+        printing.seconds(frames.time),
+        ") ",
+        printing.choice(names, frames.channel),
+        " ",
+        printing.identifiers(
+            frames.id | error * np.uint32(ERROR_FLAG), (frames.flags & (EXTENDED | ERROR)) != 0
+        ),
+        "#",
+        printing.choice(marks, np.where(remote, 5 + frames.length, fd * (1 + fd_bits))),
+        printing.payloads(frames, spaced=False),
+    )

@@ -1,0 +1,68 @@
+"""What a column of a table can hold, and the headers that say so."""
+
+import re
+
+from iceman_edge import frames
+
+SKIP, TIME, ID, LENGTH, BYTE, PAYLOAD, CHANNEL, LABEL = range(8)
+EXTENDED, REMOTE, ERROR, FD, BITRATE_SWITCH, ERROR_PASSIVE, OTIDS_TYPE = range(8, 15)
+
+# The columns that hold a yes or no, and the flag that a yes sets.
+FLAGS = {
+    EXTENDED: frames.EXTENDED,
+    REMOTE: frames.REMOTE,
+    ERROR: frames.ERROR,
+    FD: frames.FD,
+    BITRATE_SWITCH: frames.BITRATE_SWITCH,
+    ERROR_PASSIVE: frames.ERROR_PASSIVE,
+    OTIDS_TYPE: frames.REMOTE,
+}
+
+UNIT_NAMES = {
+    "s": "s|secs?|seconds|epoch",
+    "ms": "ms|msec|millis|milliseconds",
+    "us": "us|μs|usec|micros|microseconds",
+    "ns": "ns|nsec|nanos|nanoseconds",
+}
+TIME_NAME = "(?:time|timestamp|ts|t|datetime)"
+
+# Patterns for plain names. Where several columns fit a role, the earlier pattern wins.
+HEADERS = {
+    TIME: (f"{TIME_NAME}(?:{'|'.join(UNIT_NAMES.values())})?",),
+    ID: (
+        "(?:can|arbitration|arb)(?:id|identifier)(?:hex|dec)?|aid",
+        "(?:frame|message|msg)?(?:id|identifier)(?:hex|dec)?",
+    ),
+    LENGTH: ("(?:data)?(?:len|length)", "dlc"),
+    BYTE: (r"(?:data|byte|databyte|payload|d|b|db)\d\d?",),
+    PAYLOAD: ("(?:data|payload)(?:field|bytes)?(?:hex|dec)?|bytes", "(?:data|payload)bin"),
+    CHANNEL: ("(?:bus)?channel|bus|interface",),
+    LABEL: ("label|(?:is)?(?:attack|anomaly|malicious|injected)", "class|flag|target"),
+    EXTENDED: ("(?:is)?extended(?:id)?|ide",),
+    REMOTE: ("(?:is)?remote(?:frame)?|rtr",),
+    ERROR: ("(?:is)?error(?:frame)?",),
+    FD: ("(?:is)?fd|edl|fdf",),
+    BITRATE_SWITCH: ("bitrateswitch|brs",),
+    ERROR_PASSIVE: ("errorpassive|errorstateindicator|esi",),
+}
+
+
+def plain_name(header: str) -> str:
+    """A header without case, blanks and punctuation: `DATA [0]` is `data0`."""
+    return re.sub(r"[\W_]", "", header.casefold())
+
+
+def roles_by_name(names: list[str]) -> list[int]:
+    """The role of each column that has a usual name. Only bytes take more than one column."""
+    roles = [SKIP] * len(names)
+    for role, patterns in HEADERS.items():
+        found = [
+            column
+            for pattern in patterns
+            for column, name in enumerate(names)
+            if re.fullmatch(pattern, plain_name(name))
+        ]
+        if role != PAYLOAD or BYTE not in roles:
+            for column in found if role == BYTE else found[:1]:
+                roles[column] = role
+    return roles

@@ -1,0 +1,73 @@
+"""Finds the table in a text, whatever its delimiter and whatever stands above it."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from iceman_edge.captures.roles import plain_name
+from iceman_edge.captures.source import quote
+from iceman_edge.errors import InputError
+
+DELIMITERS = ",;\t| "
+MAX_TITLE_LINES = 100
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return line.split()
+    reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The start of a table. `first` indexes the line of `cells`: its header, or its first row."""
+
+    name: str
+    lines: list[str]
+    first: int
+    delimiter: str
+    cells: list[str]
+
+    def rows(self, start: int) -> Iterator[tuple[int, list[str]]]:
+        """The number and the cells of each line from index `start` on, unless it is blank."""
+        for index in range(start, len(self.lines)):
+            if any(cells := split(self.lines[index], self.delimiter)):
+                yield index + 1, cells
+
+    def column(self, wanted: str) -> int:
+        """The index of a column, given by its header or its number."""
+        found = find_column(self.cells, wanted)
+        if found is None:
+            raise InputError(
+                f"{self.name}: no column {quote(wanted)} in {quote(', '.join(self.cells), 200)}"
+            )
+        return found
+
+
+def find_column(names: list[str], wanted: str) -> int | None:
+    if wanted.isdecimal() and 1 <= int(wanted[:9]) <= len(names):
+        return int(wanted) - 1
+    if wanted in names:
+        return names.index(wanted)
+    plain = [plain_name(name) for name in names]
+    return plain.index(plain_name(wanted)) if plain_name(wanted) in plain else None
+
+
+def lines_of(text: bytes | bytearray) -> list[str]:
+    return text.decode(errors="replace").split("\n")
+
+
+def find_sheet(name: str, lines: list[str], starts: Callable[[list[str]], bool]) -> Sheet | None:
+    """The table that begins at the first line whose cells `starts` accepts."""
+    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
+        for delimiter in DELIMITERS:
+            if delimiter in line and starts(cells := split(line, delimiter)):
+                return Sheet(name, lines, index, delimiter, cells)
+    return None

@@ -1,0 +1,192 @@
+"""Works out what a table's columns hold, and asks where the table does not settle it."""
+
+import logging
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from iceman_edge.captures import roles
+from iceman_edge.captures.layouts import Layout, layout_of_header, layout_of_row
+from iceman_edge.captures.options import BASES, ReadOptions
+from iceman_edge.captures.roles import BYTE, ID, PAYLOAD, SKIP, TIME, plain_name, roles_by_name
+from iceman_edge.captures.sheet import Sheet, find_column, find_sheet, is_number
+from iceman_edge.captures.source import fault_at, quote
+from iceman_edge.errors import InputError
+
+log = logging.getLogger(__name__)
+
+SAMPLE_ROWS = 5000
+_HEX_NUMBER = re.compile("(0x)?[0-9a-f]+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`body` indexes the first line of frames. `layout` is complete, roles included."""
+
+    sheet: Sheet
+    body: int
+    layout: Layout
+
+
+def find_table(name: str, lines: list[str], options: ReadOptions) -> Sheet | None:
+    """The table of frames in these lines, if there is one."""
+
+    def starts(cells: list[str]) -> bool:
+        if options.id_column:
+            found = find_column(cells, options.id_column) is not None
+            return found and sum(map(bool, cells)) > 1 and _fits_data_columns(cells, options)
+        named = set(roles_by_name(cells))
+        has_data = bool(named & {BYTE, PAYLOAD} or options.data_columns)
+        return (ID in named and has_data) or layout_of_row(cells) is not None
+
+    return find_sheet(name, lines, starts)
+
+
+def _fits_data_columns(cells: list[str], options: ReadOptions) -> bool:
+    firsts = [item.partition("..")[0] for item in options.data_columns[:1]]
+    return all(find_column(cells, first) is not None for first in firsts)
+
+
+def plan_table(sheet: Sheet, options: ReadOptions) -> Plan:
+    known = layout_of_row(sheet.cells)
+    numbered = options.id_column is not None and options.id_column.isdecimal()
+    headed = not known and not (numbered and any(map(is_number, sheet.cells)))
+    if headed:
+        known = layout_of_header(sheet.cells)
+        columns = roles_by_name(sheet.cells)
+    else:
+        columns = list(known.roles) if known else [SKIP] * len(sheet.cells)
+        _refuse_rows_above(sheet)
+    columns = _with_options(columns, sheet, options)
+    if not {BYTE, PAYLOAD} & set(columns):
+        raise InputError(f"{sheet.name}: say which columns hold the data, with --data-columns")
+    if headed:
+        _check_header(sheet, columns, known, options)
+    body = sheet.first + headed
+    sample = [] if known else [cells for _, cells in islice(sheet.rows(body), SAMPLE_ROWS)]
+
+    def evidence(*wanted: int) -> tuple[str, list[str]]:
+        found = [column for column, role in enumerate(columns) if role in wanted]
+        values = [row[column] for row in sample for column in found if column < len(row)]
+        return plain_name(sheet.cells[found[0]]) if headed else "", [*filter(None, values)]
+
+    id_base = BASES.get(options.base or "") or (known and known.id_base)
+    data_base = BASES.get(options.data_base or "")
+    if not data_base and BYTE in columns:
+        data_base = BASES.get(options.base or "")
+    data_base = data_base or (known and known.data_base)
+    unit = options.time_unit or (known.time_unit if known else None if TIME in columns else "s")
+    layout = Layout(
+        known.name if known else "table",
+        roles=tuple(columns),
+        id_base=id_base or _id_base(sheet, *evidence(ID)),
+        data_base=data_base or _data_base(sheet, *evidence(BYTE, PAYLOAD), PAYLOAD in columns),
+        time_unit=unit or _time_unit(sheet, *evidence(TIME)),
+        length_unit=known.length_unit if known else 1,
+    )
+    return Plan(sheet, body, layout)
+
+
+def _refuse_rows_above(sheet: Sheet) -> None:
+    """Without a header, a damaged first row must not pass for a title."""
+    for number, cells in sheet.rows(0):
+        if number > sheet.first:
+            return
+        if sum(map(is_number, cells)) > 1 and sheet.delimiter != " " or cells[0] == sheet.cells[0]:
+            what = f"{quote(sheet.lines[number - 1])} is not a row like those below it"
+            raise fault_at(sheet.name, number, what)
+
+
+def _with_options(columns: list[int], sheet: Sheet, options: ReadOptions) -> list[int]:
+    named = {
+        TIME: options.time_column,
+        ID: options.id_column,
+        roles.LENGTH: options.length_column,
+        roles.CHANNEL: options.channel_column,
+        roles.LABEL: options.label_column,
+    }
+    chosen = {sheet.column(name): role for role, name in named.items() if name}
+    data = [column for item in options.data_columns for column in _column_range(sheet, item)]
+    if data != sorted(set(data)):
+        raise InputError(f"{sheet.name}: --data-columns must run from left to right")
+    chosen |= dict.fromkeys(data, BYTE if len(data) > 1 else PAYLOAD)
+    replaced = {*chosen.values(), *((BYTE, PAYLOAD) if data else ())}
+    chosen |= {sheet.column(name): SKIP for name in options.ignore_columns}
+    columns = columns + [SKIP] * (max(chosen, default=0) + 1 - len(columns))
+    return [chosen.get(at, SKIP if role in replaced else role) for at, role in enumerate(columns)]
+
+
+def _column_range(sheet: Sheet, item: str) -> range:
+    first, _, last = item.partition("..")
+    # A first row with a short frame may end before the last data column.
+    beyond = last.isdecimal() and len(sheet.cells) < int(last[:9]) <= len(sheet.cells) + 64
+    return range(sheet.column(first), int(last) if beyond else sheet.column(last or first) + 1)
+
+
+def _check_header(
+    sheet: Sheet, columns: list[int], known: Layout | None, options: ReadOptions
+) -> None:
+    pairs = list(zip(sheet.cells, columns, strict=False))
+    used = [plain_name(name) for name, role in pairs if role != SKIP]
+    for name, role in pairs:
+        if role == SKIP and name and plain_name(name) in used and not options.ignore_columns:
+            raise fault_at(sheet.name, sheet.first + 1, f"two columns are named {quote(name)}")
+    if not options.data_columns:
+        order = [int(re.sub(r"\D", "", name)) for name, role in pairs if role == BYTE]
+        if order and order != list(range(min(order[0], 1), order[0] + len(order))):
+            what = "the data columns must be numbered in order, from left to right"
+            raise fault_at(sheet.name, sheet.first + 1, what)
+    ignored = {sheet.column(name) for name in options.ignore_columns}
+    unused = [
+        name for at, (name, role) in enumerate(pairs) if name and role == SKIP and at not in ignored
+    ]
+    if unused and not known:
+        log.warning("%s: columns not used: %s", sheet.name, quote(", ".join(unused), 200))
+
+
+def _base_in_name(name: str) -> int | None:
+    return next((base for word, base in BASES.items() if name.endswith(word)), None)
+
+
+def _shows_hex(values: list[str]) -> bool:
+    return any(_HEX_NUMBER.fullmatch(value) and not value.isdecimal() for value in values)
+
+
+def _id_base(sheet: Sheet, name: str, values: list[str]) -> int:
+    if base := _base_in_name(name):
+        return base
+    if not values or _shows_hex(values):
+        return 16
+    raise InputError(
+        f"{sheet.name}: IDs such as {quote(values[0])} could be hexadecimal or decimal;"
+        " say which with --base hex or --base dec"
+    )
+
+
+def _data_base(sheet: Sheet, name: str, values: list[str], one_field: bool) -> int:
+    if base := _base_in_name(name):
+        return base
+    words = [word for value in set(values) for word in re.findall(r"[^\s,:\[\]-]+", value)]
+    longest = max(map(len, words), default=0)
+    could_be_bits = one_field and longest >= 8 and all(not word.strip("01") for word in words)
+    if not words or _shows_hex(words) or (one_field and longest > 3 and not could_be_bits):
+        return 16
+    if any(len(word) == 3 and word.isdecimal() and word[0] != "0" for word in words):
+        return 10
+    other = "bin" if could_be_bits else "dec"
+    raise InputError(
+        f"{sheet.name}: the base of data such as {quote(values[0])} is not clear;"
+        f" give --data-base hex or --data-base {other}"
+    )
+
+
+def _time_unit(sheet: Sheet, name: str, values: list[str]) -> str:
+    for unit, spellings in roles.UNIT_NAMES.items():
+        if re.fullmatch(f"{roles.TIME_NAME}(?:{spellings})", name):
+            return unit
+    if not values or any(re.search(r"[.,]\d*[1-9]|^\d{4}-", value) for value in values):
+        return "s"
+    raise InputError(
+        f"{sheet.name}: the unit of times such as {quote(values[0])} is not clear;"
+        " give --time-unit s, ms, us or ns"
+    )
