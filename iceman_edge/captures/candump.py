@@ -18,11 +18,6 @@ from iceman_edge.frames import BITRATE_SWITCH, ERROR, EXTENDED, FD, REMOTE, Fram
 
 log = logging.getLogger(__name__)
 
-_FIRST_LINE = re.compile(
-    rb"^[ \t]*(?:(?P<time>\([-\d.,: eE+]+\))[ \t]*[^\s,;]+[ \t]+\w"
-    rb"|[^\s#(,;]+[ \t]+(?:[RT]X . . +)?[0-9A-Fa-f]+(?:#|[ \t]+[\[{]\w\w?[]}])).*",
-    re.MULTILINE,
-)
 _LOG_NOTES = re.compile(rb"\w#\S*[ \t]+(.*)")
 _NEUTRAL_NOTES = {"r", "t", "rx", "tx", "errorframe"}
 # What `candump -e` prints under an error frame.
@@ -39,20 +34,14 @@ _COMPLAINTS = {
 }
 
 
-def first_line(head: bytes | bytearray) -> re.Match[bytes] | None:
-    """The first candump line, if it is among the first few lines that say anything."""
-    lines = (line for line in bytes(head[: 1 << 16]).split(b"\n") if line.strip()[:1] not in b"#")
-    return _FIRST_LINE.search(b"\n".join(line for line, _ in zip(lines, range(5), strict=False)))
-
-
 def read_candump(
-    source: Source, first: re.Match[bytes], blocks: Iterable[bytearray], options: ReadOptions
+    source: Source, first: bytes, blocks: Iterable[bytearray], options: ReadOptions
 ) -> Iterator[Frames]:
     """The first line says whether the log has times and labels."""
     channels, labels = Channels(), Labels(options)
-    notes = _LOG_NOTES.search(first[0])
+    notes = _LOG_NOTES.search(first)
     words = notes[1].decode(errors="replace").lower().split() if notes else []
-    timed, labelled = bool(first["time"]), not _NEUTRAL_NOTES.issuperset(words)
+    timed, labelled = first.lstrip().startswith(b"("), not _NEUTRAL_NOTES.issuperset(words)
 
     def meaning(kind: int, word: str) -> int:
         if kind == CHANNEL:

@@ -13,8 +13,6 @@ from iceman_edge.captures.fields import (
     HASH,
     LINE_FEED,
     LOWER_CASE,
-    MAX_EXTENDED_ID,
-    MAX_STANDARD_ID,
     MINUS,
     MISSING_FIELD,
     NEEDS_FD_WIDTH,
@@ -35,6 +33,7 @@ from iceman_edge.captures.fields import (
     skip_blanks,
 )
 from iceman_edge.captures.parsing import Columns, Stop
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.frames import (
     BITRATE_SWITCH,
     CLASSIC_BYTES,

@@ -6,6 +6,7 @@ Every text ends with a line feed, and no loop here steps past one, so no index l
 import numpy as np
 from numpy.typing import NDArray
 
+from iceman_edge.captures.protocol import FD_LENGTHS
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, SECOND
 from iceman_edge.jit import inline
 
@@ -31,15 +32,12 @@ PLUS, COMMA, MINUS, POINT, COLON, ZERO = b"+,-.:0"
 LOWER_E, LOWER_X, UPPER_T, UPPER_Z = b"exTZ"
 LOWER_CASE = 0x20
 
-MAX_STANDARD_ID = 0x7FF
-MAX_EXTENDED_ID = 0x1FFFFFFF
 NO_TIME = -(2**63)
 _MAX_MANTISSA = 10**17
 
 NOT_A_DIGIT = 0xFF
 _DIGITS = np.full(256, NOT_A_DIGIT, np.uint8)
 _DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-FD_LENGTHS = np.array([*range(CLASSIC_BYTES + 1), 12, 16, 20, 24, 32, 48, FD_BYTES], np.uint8)
 _IS_LENGTH = np.isin(np.arange(FD_BYTES + 1), FD_LENGTHS)
 _MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 

@@ -13,8 +13,8 @@ from iceman_edge.captures.roles import (
     PAYLOAD,
     SKIP,
     TIME,
-    plain_name,
 )
+from iceman_edge.captures.sheet import plain_name
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import can
 import numpy as np
 
 from iceman_edge.captures.channels import Channels
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.errors import InputError
 from iceman_edge.frames import (
     BITRATE_SWITCH,
@@ -20,15 +21,12 @@ from iceman_edge.frames import (
     Frames,
 )
 
-_ID_BITS = 0x1FFFFFFF
-_MAX_STANDARD_ID = 0x7FF
-
 
 def flags_of(message: can.Message) -> int:
     """The value of `Frames.flags` for one message."""
     if message.is_error_frame:
         return ERROR
-    flags = EXTENDED if message.is_extended_id or message.arbitration_id > _MAX_STANDARD_ID else 0
+    flags = EXTENDED if message.is_extended_id or message.arbitration_id > MAX_STANDARD_ID else 0
     if message.is_remote_frame:
         return flags | REMOTE
     if message.is_fd or len(message.data) > CLASSIC_BYTES:
@@ -51,7 +49,7 @@ def from_messages(messages: Sequence[can.Message], channels: Channels | None = N
     fraction, whole = np.modf(np.array([message.timestamp for message in messages], np.float64))
     return Frames(
         time=whole.astype(np.int64) * SECOND + np.rint(fraction * SECOND).astype(np.int64),
-        id=np.array([message.arbitration_id & _ID_BITS for message in messages], np.uint32),
+        id=np.array([message.arbitration_id & MAX_EXTENDED_ID for message in messages], np.uint32),
         flags=np.array([flags_of(message) for message in messages], np.uint8),
         length=np.array(lengths, np.uint8),
         channel=np.array([indices[name] for name in _names(messages)], np.uint8),

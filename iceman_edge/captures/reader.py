@@ -1,19 +1,32 @@
-"""Opens a capture in whatever format it has."""
+"""Opens a capture in whatever format it has. The content decides, never the name."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
-from iceman_edge.captures import candump
+import numpy as np
+
+from iceman_edge.captures.flow_sheet import find_flow_sheet
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.captures.sheet import lines_of
 from iceman_edge.captures.source import Source, open_source, quote, take_head
-from iceman_edge.captures.table import read_table
 from iceman_edge.captures.table_plan import find_table, plan_table
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
-from iceman_edge.frames import Frames
-from iceman_edge.progress import progress
+from iceman_edge.frames import SECOND, Frames
+
+_OPENING_LINES = 20
+_HEAD_BYTES = 1 << 18
+_CANDUMP = re.compile(
+    rb"^[ \t]*(?:\(\d[-\d.,: eE+]*\)[ \t]*[^\s,;]+[ \t]+\w|\( *-?[\d.]+\)[ \t]"
+    rb"|[^\s#(,;]+[ \t]+(?:[RT]X . . +)?[0-9A-Fa-f]+(?:#|[ \t]+[\[{]\w\w?[]}])).*",
+    re.MULTILINE,
+)
+_TRACES = {
+    "asc": re.compile(rb"^\s*(base +(hex|dec)\b|begin triggerblock)", re.I | re.M),
+    "trc": re.compile(rb"^;\$FILEVERSION=|^ *\d+\) +\d[\d.]* +\w+ +\w", re.M),
+}
 
 
 def read_batches(path: StrPath, options: ReadOptions = DEFAULTS) -> Iterator[Frames]:
@@ -23,7 +36,20 @@ def read_batches(path: StrPath, options: ReadOptions = DEFAULTS) -> Iterator[Fra
     index in every batch. Damage raises InputError, after the frames before it have been yielded.
     """
     with open_source(path) as source:
-        yield from _read_text(source, options)
+        batches = _read(source, options)
+        batches = _summed(batches) if options.time_deltas else _not_deltas(batches, source.name)
+        if options.labels is not None:
+            from iceman_edge.captures.windows import label_batches
+
+            batches = label_batches(batches, source.name, options.labels, options)
+        shown, empty = 0, True
+        with source.progress() as advance:
+            for frames in batches:
+                yield frames
+                advance(source.position() - shown)
+                shown, empty = source.position(), False
+        if empty and not source.live:
+            raise InputError(f"{source.name}: there are no frames in it")
 
 
 def read_capture(path: StrPath, options: ReadOptions = DEFAULTS) -> Frames:
@@ -31,10 +57,73 @@ def read_capture(path: StrPath, options: ReadOptions = DEFAULTS) -> Frames:
     return Frames.concatenate(list(read_batches(path, options)))
 
 
-def _read_text(source: Source, options: ReadOptions) -> Iterator[Frames]:
-    head, blocks = take_head(source, lambda head: candump.first_line(head) is not None)
-    if first := candump.first_line(head):
-        return candump.read_candump(source, first, chain([head], blocks), options)
-    if sheet := find_table(source.name, lines_of(head), options):
+def holds_frames(name: str, head: bytearray, options: ReadOptions) -> bool:
+    """Whether a text that starts so is a capture."""
+    return bool(
+        _first_candump_line(head) or _trace_kind(head) or find_table(name, lines_of(head), options)
+    )
+
+
+def _read(source: Source, options: ReadOptions) -> Iterator[Frames]:
+    # Each format imports only its own libraries, which take longer to load than a log to read.
+    if kind := source.binary_format():
+        from iceman_edge.captures.vendor import read_binary
+
+        return read_binary(source, kind)
+    head, blocks = take_head(
+        source,
+        lambda head: not source.live or len(head) > _HEAD_BYTES or bool(_first_candump_line(head)),
+    )
+    if first := _first_candump_line(head):
+        from iceman_edge.captures.candump import read_candump
+
+        return read_candump(source, first, chain([head], blocks), options)
+    if kind := _trace_kind(head):
+        from iceman_edge.captures.vendor import read_trace
+
+        return read_trace(source, kind, chain([head], blocks))
+    lines = lines_of(head)
+    if sheet := find_table(source.name, lines, options):
+        from iceman_edge.captures.table import read_table
+
         return read_table(plan_table(sheet, options), head, blocks, options)
-    raise InputError(f"{source.name}: not a capture")
+    if not head.strip() and source.bytes_read < _HEAD_BYTES:
+        return iter(())
+    if sheet := find_flow_sheet(source.name, lines):
+        raise InputError(
+            f"{source.name}: no CAN ID and data among the columns {quote(', '.join(sheet.cells))};"
+            " if it holds frames, name them with --id-column and --data-columns"
+        )
+    opening = quote("\n".join(lines).strip().partition("\n")[0])
+    raise InputError(f"{source.name}: this is no known format of capture; it starts with {opening}")
+
+
+def _first_candump_line(head: bytearray) -> bytes | None:
+    lines = (line for line in head[: 1 << 16].split(b"\n") if line.strip()[:1] not in b"#")
+    opening = b"\n".join(line for _, line in zip(range(_OPENING_LINES), lines, strict=False))
+    found = _CANDUMP.search(opening)
+    return found[0] if found else None
+
+
+def _trace_kind(head: bytearray) -> str | None:
+    return next((kind for kind, mark in _TRACES.items() if mark.search(head, 0, 4096)), None)
+
+
+def _summed(batches: Iterable[Frames]) -> Iterator[Frames]:
+    now = 0
+    for frames in batches:
+        time = now + np.cumsum(frames.time)
+        now = int(time[-1])
+        yield replace(frames, time=time)
+
+
+def _not_deltas(batches: Iterator[Frames], name: str) -> Iterator[Frames]:
+    """Refuse times that are small and keep falling: `candump -td` prints gaps, not a clock."""
+    for frames in batches:
+        time = frames.time[frames.channel == frames.channel[0]][:1000]
+        falls = np.count_nonzero(np.diff(time) < 0)
+        if falls > max(4, len(time) // 4) and np.median(time) < SECOND:
+            raise InputError(f"{name}: the times look like gaps; if they are, give --time-deltas")
+        yield frames
+        break
+    yield from batches

@@ -3,6 +3,7 @@
 import re
 
 from iceman_edge import frames
+from iceman_edge.captures.sheet import plain_name
 
 SKIP, TIME, ID, LENGTH, BYTE, PAYLOAD, CHANNEL, LABEL = range(8)
 EXTENDED, REMOTE, ERROR, FD, BITRATE_SWITCH, ERROR_PASSIVE, OTIDS_TYPE = range(8, 15)
@@ -35,7 +36,7 @@ HEADERS = {
     ),
     LENGTH: ("(?:data)?(?:len|length)", "dlc"),
     BYTE: (r"(?:data|byte|databyte|payload|d|b|db)\d\d?",),
-    PAYLOAD: ("(?:data|payload)(?:field|bytes)?(?:hex|dec)?|bytes", "(?:data|payload)bin"),
+    PAYLOAD: ("(?:data|payload)(?:field|bytes)?(?:hex|dec)?", "(?:data|payload)bin"),
     CHANNEL: ("(?:bus)?channel|bus|interface",),
     LABEL: ("label|(?:is)?(?:attack|anomaly|malicious|injected)", "class|flag|target"),
     EXTENDED: ("(?:is)?extended(?:id)?|ide",),
@@ -45,11 +46,6 @@ HEADERS = {
     BITRATE_SWITCH: ("bitrateswitch|brs",),
     ERROR_PASSIVE: ("errorpassive|errorstateindicator|esi",),
 }
-
-
-def plain_name(header: str) -> str:
-    """A header without case, blanks and punctuation: `DATA [0]` is `data0`."""
-    return re.sub(r"[\W_]", "", header.casefold())
 
 
 def roles_by_name(names: list[str]) -> list[int]:

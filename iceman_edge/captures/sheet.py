@@ -5,13 +5,19 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from iceman_edge.captures.roles import plain_name
-from iceman_edge.captures.source import quote
+from iceman_edge.captures.source import fault_at, quote
 from iceman_edge.errors import InputError
 
 DELIMITERS = ",;\t| "
 MAX_TITLE_LINES = 100
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA_STARTS = ("=", "+", "-", "@", "'")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def plain_name(header: str) -> str:
+    """A header without case, blanks and punctuation: `DATA [0]` is `data0`."""
+    return re.sub(r"[\W_]", "", header.casefold())
 
 
 def is_number(cell: str) -> bool:
@@ -71,3 +77,21 @@ def find_sheet(name: str, lines: list[str], starts: Callable[[list[str]], bool])
             if delimiter in line and starts(cells := split(line, delimiter)):
                 return Sheet(name, lines, index, delimiter, cells)
     return None
+
+
+def refuse_rows_above(sheet: Sheet) -> None:
+    """Where there is no header, a damaged first row must not pass for a title."""
+    for number, cells in sheet.rows(0):
+        if number > sheet.first:
+            return
+        if cells[0] == sheet.cells[0] or (len(cells) > 1 and is_number(cells[0])):
+            what = f"{quote(sheet.lines[number - 1])} is not a row like those below it"
+            raise fault_at(sheet.name, number, what)
+
+
+def text_cell(text: str) -> str:
+    """A CSV cell that a spreadsheet shows as text."""
+    text = " ".join(text.split())
+    if text.startswith(_FORMULA_STARTS):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if set(text) & set('",;#') else text

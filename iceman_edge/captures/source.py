@@ -1,4 +1,4 @@
-"""A file or standard input, gzipped or not, as blocks of whole lines."""
+"""Files and standard streams, gzipped or not. Text comes in as blocks of whole lines."""
 
 import codecs
 import gzip
@@ -7,22 +7,30 @@ import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 from iceman_edge.errors import InputError
-from iceman_edge.files import StrPath
+from iceman_edge.files import StrPath, atomic_write
+from iceman_edge.progress import progress
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 16
 # Real logs pack about 5 to 1. A small file of one repeated frame packs far better, and may.
 MAX_PACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 128 << 20
+_BINARY_MARKS = ((b"LOGG\x90", "blf"), (b"MDF     ", "mf4"), (b"UnFinMF ", "mf4"))
+_STDIN = "standard input"
+_GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 class Damage(Exception):
     """The source cannot go on. Whoever counts its lines adds the place."""
+
+
+def _damaged_gzip(error: Exception) -> Damage:
+    return Damage(f"the gzip data is damaged or cut short ({error})")
 
 
 class Source:
@@ -30,29 +38,54 @@ class Source:
 
     def __init__(self, name: str, raw: io.BufferedReader, packed: bool) -> None:
         self.name = name
-        self.stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw)) if packed else raw
+        self._stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw)) if packed else raw
         self.live = not raw.seekable()
         self.ends_mid_line = False
+        self.bytes_read = 0
         self._raw = raw
-        self._packed = packed
-        self._unpacked = 0
+        self._damage: Damage | None = None
 
     def position(self) -> int:
         """How many bytes of the file, as stored, have been read."""
-        return 0 if self.live else self._raw.tell()
+        return self.bytes_read if self.live else self._raw.tell()
 
-    def read(self) -> bytes:
-        """The next bytes: a full block from a file, or whatever has arrived on a pipe."""
+    def progress(self) -> AbstractContextManager[Callable[[float], None]]:
+        """A bar for `position`. A pipe has no known end, and a small file is not worth one."""
+        size = 0 if self.live or self.name == _STDIN else Path(self.name).stat().st_size
+        return (
+            progress(self.name, size) if size > 2 * BLOCK_BYTES else nullcontext(lambda done: None)
+        )
+
+    def binary_format(self) -> str | None:
         try:
-            data = (self.stream.read1 if self.live else self.stream.read)(BLOCK_BYTES)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise Damage(f"the gzip data is damaged or cut short ({error})") from error
-        self._unpacked += len(data)
-        allowed = FREE_UNPACKED_BYTES + MAX_PACKING_RATIO * self.position()
-        if self._packed and not self.live and self._unpacked > allowed:
-            raise Damage(
-                f"it unpacks to over {MAX_PACKING_RATIO} times its size; gunzip it if that is right"
-            )
+            start = self._stream.peek(8)[:8]
+        except _GZIP_ERRORS as error:
+            raise InputError(f"{self.name}: {_damaged_gzip(error)}") from error
+        return next((kind for mark, kind in _BINARY_MARKS if start.startswith(mark)), None)
+
+    def check_packing(self, unpacked_bytes: int) -> None:
+        if unpacked_bytes > FREE_UNPACKED_BYTES + MAX_PACKING_RATIO * self.position():
+            raise Damage(f"the file unpacks to more than {MAX_PACKING_RATIO} times its size")
+
+    def read(self, size: int | None = None) -> bytes:
+        """`size` bytes, or fewer at the end. Without it: a block, or what has arrived on a pipe."""
+        pieces: list[bytes] = []
+        wanted = BLOCK_BYTES if size is None else size
+        while wanted and not self._damage:
+            try:
+                piece = self._stream.read1(wanted)
+            except _GZIP_ERRORS as error:
+                self._damage = _damaged_gzip(error)
+                break
+            pieces.append(piece)
+            wanted -= len(piece)
+            if not piece or (self.live and size is None):
+                break
+        data = b"".join(pieces)
+        if self._damage and not data:
+            raise self._damage
+        self.bytes_read += len(data)
+        self.check_packing(self.bytes_read)
         return data
 
     def blocks(self) -> Iterator[bytearray]:
@@ -100,24 +133,34 @@ def _require_text(data: bytes) -> None:
 def open_source(path: StrPath) -> Iterator[Source]:
     """Open a file, or standard input for "-"."""
     if os.fspath(path) == "-":
-        yield Source("standard input", cast(io.BufferedReader, sys.stdin.buffer), packed=False)
+        yield Source(_STDIN, cast(io.BufferedReader, sys.stdin.buffer), packed=False)
         return
-    with ExitStack() as stack:
-        raw = stack.enter_context(Path(path).open("rb"))
-        source = Source(os.fspath(path), raw, packed=raw.peek(2).startswith(b"\x1f\x8b"))
-        stack.enter_context(source.stream)
-        yield source
+    with Path(path).open("rb") as raw:
+        yield Source(os.fspath(path), raw, packed=raw.peek(2).startswith(b"\x1f\x8b"))
+
+
+@contextmanager
+def open_output(path: StrPath) -> Iterator[BinaryIO]:
+    """Write a file whole or not at all, gzipped if its name says so; or standard output for "-"."""
+    if os.fspath(path) == "-":
+        yield sys.stdout.buffer
+    elif os.fspath(path).lower().endswith(".gz"):
+        with atomic_write(path) as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as packed:
+            yield cast(BinaryIO, packed)
+    else:
+        with atomic_write(path) as raw:
+            yield raw
 
 
 def take_head(
     source: Source, enough: Callable[[bytearray], bool]
 ) -> tuple[bytearray, Iterator[bytearray]]:
-    """The first lines, to tell the format by, and the blocks after them."""
+    """The first lines, until there are `enough` or the text ends, and the blocks after them."""
     head, blocks = bytearray(), source.blocks()
     try:
         for block in blocks:
             head += block
-            if enough(head) or len(head) >= BLOCK_BYTES // 2:
+            if enough(head):
                 break
     except Damage as damage:
         raise fault_at(source.name, head.count(b"\n") + 1, str(damage)) from damage

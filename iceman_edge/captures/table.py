@@ -11,7 +11,7 @@ from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.labels import TRUTH, Labels, plain_label
 from iceman_edge.captures.options import TIME_UNITS, ReadOptions
 from iceman_edge.captures.parsing import Format, Parser
-from iceman_edge.captures.sheet import split
+from iceman_edge.captures.sheet import split, text_cell
 from iceman_edge.captures.source import quote
 from iceman_edge.captures.table_kernel import Dialect, parse_rows
 from iceman_edge.captures.table_plan import Plan
@@ -19,8 +19,6 @@ from iceman_edge.frames import EXTENDED, FD_BYTES, Frames
 
 _BASE_NAMES = {2: "binary", 10: "decimal", 16: "hexadecimal", 64: "base64"}
 _OTIDS_TYPES = {"0": False, "000": False, "100": True}
-# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-_FORMULA_STARTS = ("=", "+", "-", "@", "'")
 _FLAG_COLUMNS = ("extended", "remote", "error", "fd", "bitrate_switch", "error_passive")
 
 
@@ -94,11 +92,3 @@ def format_rows(frames: Frames) -> bytes:
             else [printing.choice([",benign", ",attack"], frames.attack)]
         ),
     )
-
-
-def text_cell(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text."""
-    text = " ".join(text.split())
-    if text.startswith(_FORMULA_STARTS):
-        text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if set(text) & set('",;#') else text

@@ -13,12 +13,9 @@ from iceman_edge.captures.fields import (
     COMMA,
     DONE,
     EXTRA_FIELD,
-    FD_LENGTHS,
     LINE_FEED,
     LOWER_CASE,
     LOWER_X,
-    MAX_EXTENDED_ID,
-    MAX_STANDARD_ID,
     MINUS,
     MISSING_FIELD,
     NEEDS_FD_WIDTH,
@@ -39,6 +36,7 @@ from iceman_edge.captures.fields import (
     read_time,
 )
 from iceman_edge.captures.parsing import Columns, Stop
+from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.captures.roles import BYTE, CHANNEL, ID, LABEL, LENGTH, PAYLOAD, SKIP, TIME
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.jit import inline, kernel

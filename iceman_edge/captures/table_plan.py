@@ -8,8 +8,15 @@ from itertools import islice
 from iceman_edge.captures import roles
 from iceman_edge.captures.layouts import Layout, layout_of_header, layout_of_row
 from iceman_edge.captures.options import BASES, ReadOptions
-from iceman_edge.captures.roles import BYTE, ID, PAYLOAD, SKIP, TIME, plain_name, roles_by_name
-from iceman_edge.captures.sheet import Sheet, find_column, find_sheet, is_number
+from iceman_edge.captures.roles import BYTE, ID, PAYLOAD, SKIP, TIME, roles_by_name
+from iceman_edge.captures.sheet import (
+    Sheet,
+    find_column,
+    find_sheet,
+    is_number,
+    plain_name,
+    refuse_rows_above,
+)
 from iceman_edge.captures.source import fault_at, quote
 from iceman_edge.errors import InputError
 
@@ -56,7 +63,7 @@ def plan_table(sheet: Sheet, options: ReadOptions) -> Plan:
         columns = roles_by_name(sheet.cells)
     else:
         columns = list(known.roles) if known else [SKIP] * len(sheet.cells)
-        _refuse_rows_above(sheet)
+        refuse_rows_above(sheet)
     columns = _with_options(columns, sheet, options)
     if not {BYTE, PAYLOAD} & set(columns):
         raise InputError(f"{sheet.name}: say which columns hold the data, with --data-columns")
@@ -85,16 +92,6 @@ def plan_table(sheet: Sheet, options: ReadOptions) -> Plan:
         length_unit=known.length_unit if known else 1,
     )
     return Plan(sheet, body, layout)
-
-
-def _refuse_rows_above(sheet: Sheet) -> None:
-    """Without a header, a damaged first row must not pass for a title."""
-    for number, cells in sheet.rows(0):
-        if number > sheet.first:
-            return
-        if sum(map(is_number, cells)) > 1 and sheet.delimiter != " " or cells[0] == sheet.cells[0]:
-            what = f"{quote(sheet.lines[number - 1])} is not a row like those below it"
-            raise fault_at(sheet.name, number, what)
 
 
 def _with_options(columns: list[int], sheet: Sheet, options: ReadOptions) -> list[int]:
