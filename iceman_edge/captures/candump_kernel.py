@@ -29,6 +29,7 @@ from iceman_edge.captures.fields import (
     is_length,
     look_up,
     read_digits,
+    read_pairs,
     read_time,
     skip_blanks,
 )
@@ -70,12 +71,9 @@ def _read_log_body(text: Bytes, at: int, data: Bytes, row: int) -> tuple[int, in
         if byte_at(text, at) == HASH and digit_at(text, at + 1) < 16:
             flags = FD | (digit_at(text, at + 1) & 3) * BITRATE_SWITCH
             at += 2
-        while count < data.shape[1] and digit_at(text, at) < 16 and digit_at(text, at + 1) < 16:
-            data[np.uintp(row), np.uintp(count)] = digit_at(text, at) << 4 | digit_at(text, at + 1)
-            count += 1
-            at += 2
-            if byte_at(text, at) == POINT:
-                at += 1
+        count, at = read_pairs(text, at, data, row, 0)
+        while byte_at(text, at) == POINT:
+            count, at = read_pairs(text, at + 1, data, row, count)
     if byte_at(text, at) == UNDERSCORE and count == CLASSIC_BYTES and digit_at(text, at + 1) < 16:
         at += 2
     if flags & FD and data.shape[1] < FD_BYTES and digit_at(text, at) < 16:
@@ -105,12 +103,12 @@ def _read_screen_body(text: Bytes, at: int, data: Bytes, row: int) -> tuple[int,
         return DONE, REMOTE, count, at + same
     done = 0
     while done < count:
-        value, end = read_digits(text, at, 16)
-        if end != at + 2 or byte_at(text, end) > SPACE:
+        high, low = digit_at(text, at), digit_at(text, at + 1)
+        if high | low >= 16 or byte_at(text, at + 2) > SPACE:
             break
-        data[np.uintp(row), np.uintp(done)] = value
+        data[np.uintp(row), np.uintp(done)] = high << 4 | low
         done += 1
-        at = skip_blanks(text, end)
+        at = skip_blanks(text, at + 2)
     if byte_at(text, at) == APOSTROPHE:
         at = end_of_line(text, at)
     return DONE if done == count else WRONG_LENGTH, flags, count, at

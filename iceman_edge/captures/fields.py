@@ -1,16 +1,15 @@
 """The pieces of a line that both text parsers read: times, numbers and known words.
 
-Every text ends with a line feed, and no loop here steps past one, so no index leaves the text.
+No loop steps past a line feed, no look ahead reaches more than eight bytes past one, and every text
+ends with `PADDING`. So no index leaves the text.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from iceman_edge.captures.eights import Bytes, decimal_digits
 from iceman_edge.captures.protocol import FD_LENGTHS
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, SECOND
 from iceman_edge.jit import inline
-
-Bytes = NDArray[np.uint8]
 
 # Why a parser stopped. It goes on after the first three, once its caller has dealt with them.
 (
@@ -27,6 +26,7 @@ Bytes = NDArray[np.uint8]
     MISSING_FIELD,
 ) = range(11)
 
+PADDING = b"\n" * 16
 TAB, LINE_FEED, SPACE, QUOTE, HASH = b'\t\n "#'
 PLUS, COMMA, MINUS, POINT, COLON, ZERO = b"+,-.:0"
 LOWER_E, LOWER_X, UPPER_T, UPPER_Z = b"exTZ"
@@ -100,6 +100,19 @@ def read_digits(text: Bytes, at: int, base: int) -> tuple[int, int]:
 
 
 @inline
+def read_pairs(text: Bytes, at: int, data: Bytes, row: int, count: int) -> tuple[int, int]:
+    """Add pairs of hexadecimal digits to a row while they fit. Returns the count and the end."""
+    while count < data.shape[1]:
+        high, low = digit_at(text, at), digit_at(text, at + 1)
+        if high | low >= 16:
+            break
+        data[np.uintp(row), np.uintp(count)] = high << 4 | low
+        count += 1
+        at += 2
+    return count, at
+
+
+@inline
 def read_time(text: Bytes, start: int, power: int, comma: bool) -> tuple[int, int]:
     """A decimal number times 10**power, or a date, in microseconds; and where it ends.
 
@@ -107,7 +120,8 @@ def read_time(text: Bytes, start: int, power: int, comma: bool) -> tuple[int, in
     """
     negative = byte_at(text, start) == MINUS
     at = first = start + negative
-    value = 0
+    value = decimal_digits(text, at, 8)
+    at, value = at + 8 * (value >= 0), max(value, 0)
     while digit_at(text, at) < 10:
         if value < _MAX_MANTISSA:
             value = value * 10 + digit_at(text, at)
@@ -119,6 +133,9 @@ def read_time(text: Bytes, start: int, power: int, comma: bool) -> tuple[int, in
     digits = at - first
     if byte_at(text, at) == POINT or (comma and byte_at(text, at) == COMMA):
         at += 1
+        micros = decimal_digits(text, at, 6)
+        if micros >= 0 and value < _MAX_MANTISSA // SECOND:
+            value, power, digits, at = value * SECOND + micros, power - 6, digits + 6, at + 6
         while digit_at(text, at) < 10:
             if value < _MAX_MANTISSA:
                 value = value * 10 + digit_at(text, at)

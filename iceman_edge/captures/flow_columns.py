@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 2 << 30
 MAX_COLUMNS = 2048
 MAX_CATEGORIES = 256
+MAX_KIND_LETTERS = 64
 _LARGEST = float(np.finfo(np.float32).max)
 _ADDRESS_OR_DATE = r"(?i)^\d+\.\d+\.\d+\.\d+|^[0-9a-f]*:[0-9a-f]*:|\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
 _LINE = "line"
@@ -35,13 +36,13 @@ _LINE = "line"
 Words = dict[str, tuple[str, ...]]
 
 
-def find_named(names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
+def find_named(table: str, names: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     """Where each wanted column is. Case and punctuation count only where they must."""
     places = {plain_name(name): at for at, name in enumerate(names)}
     exact = {name: at for at, name in enumerate(names)}
     found = {name: exact.get(name, places.get(plain_name(name), -1)) for name in wanted}
     if missing := [name for name, at in found.items() if at < 0]:
-        raise InputError(f"the table lacks the columns {quote(', '.join(missing), 200)}")
+        raise InputError(f"{table}: these columns are missing: {quote(', '.join(missing), 200)}")
     return found
 
 
@@ -85,6 +86,16 @@ class Cells:
             )
         return first
 
+    def kinds(self) -> NDArray[np.str_] | None:
+        """The text of the label column that tells the most kinds of flow apart."""
+        columns = [self.columns[at] for at in reversed(self._label_columns())]
+        if not columns:
+            return None
+        column = max(columns, key=pl.Series.n_unique)
+        distinct = column.unique()
+        index = column.replace_strict(distinct, range(len(distinct))).to_numpy()
+        return np.array([word.removeprefix("'")[:MAX_KIND_LETTERS] for word in distinct])[index]
+
     def features(self) -> tuple[list[str], Words, NDArray[np.float32]]:
         """Every column that can be a feature."""
         barred = {*self._label_columns(), *map(self._column, self.options.ignore_columns)}
@@ -114,10 +125,7 @@ class Cells:
     def named_features(
         self, wanted: Sequence[str], categories: Mapping[str, Sequence[str]]
     ) -> tuple[Words, NDArray[np.float32]]:
-        try:
-            places = find_named(self.names, wanted)
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
+        places = find_named(self.name, self.names, wanted)
         words, values = {}, []
         for name, at in places.items():
             if name in categories:

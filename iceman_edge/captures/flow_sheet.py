@@ -84,7 +84,11 @@ def column_names(sheet: Sheet) -> tuple[list[str], bool]:
     if _KDD_FEATURES <= len(cells) <= len(NSL_KDD):
         same = [*map(plain_name, cells[:_KDD_FEATURES])] == [*map(plain_name, NSL_KDD[:-2])]
         if same or (not headed and cells[1].lower() in ("tcp", "udp", "icmp")):
-            return NSL_KDD[: len(cells)], headed
+            # Copies name the difficulty column freely: "level", "score", "last_flag".
+            pairs = zip(cells, NSL_KDD, strict=False)
+            return [
+                cell if headed and is_label_name(cell) else name for cell, name in pairs
+            ], headed
     if headed:
         return [cell.removeprefix("'") for cell in cells], True
     return [f"column{at + 1}" for at in range(len(cells))], False

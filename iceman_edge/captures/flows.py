@@ -23,20 +23,25 @@ class FlowTable:
     """`values` is C-contiguous and finite, with one column for each of `columns`.
 
     A column of words, such as a protocol, holds indices into its entry in `categories`. `attack`
-    holds the labels, or is None where the source has none.
+    holds the labels, or is None where the source has none. `kinds` is the text of the most detailed
+    label column, and `name` is what messages call the table.
     """
 
     columns: tuple[str, ...]
     values: NDArray[np.float32]
     attack: NDArray[np.bool_] | None = None
     categories: Categories = field(default_factory=dict)
+    kinds: NDArray[np.str_] | None = None
+    name: str = "the table"
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | NDArray[np.bool_] | NDArray[np.integer]) -> "FlowTable":
         attack = None if self.attack is None else self.attack[rows]
-        return replace(self, values=np.ascontiguousarray(self.values[rows]), attack=attack)
+        kinds = None if self.kinds is None else self.kinds[rows]
+        values = np.ascontiguousarray(self.values[rows])
+        return replace(self, values=values, attack=attack, kinds=kinds)
 
     def aligned(self, columns: Sequence[str], categories: Categories) -> "FlowTable":
         """The same flows, with the columns and the numbering of words that a detector knows.
@@ -47,16 +52,16 @@ class FlowTable:
 
         values = np.empty((len(self), len(columns)), np.float32)
         words = {}
-        for target, (name, at) in enumerate(find_named(self.columns, columns).items()):
+        for target, (name, at) in enumerate(find_named(self.name, self.columns, columns).items()):
             own = self.categories.get(self.columns[at])
             if (own is None) == (name in categories):
                 kind = "numbers" if own is None else "words"
-                raise InputError(f"column {quote(name)} holds {kind} here, but not elsewhere")
+                raise InputError(f"{self.name}: column {quote(name)} holds {kind}, unlike before")
             values[:, target] = self.values[:, at]
             if own is not None:
                 words[name], codes = extend_words(categories[name], own)
                 values[:, target] = np.take(codes, self.values[:, at].astype(np.intp))
-        return FlowTable(tuple(columns), values, self.attack, words)
+        return replace(self, columns=tuple(columns), values=values, categories=words)
 
     @classmethod
     def concatenate(cls, tables: Sequence["FlowTable"]) -> "FlowTable":
@@ -65,8 +70,11 @@ class FlowTable:
         for table in tables[1:]:
             parts.append(table.aligned(parts[-1].columns, parts[-1].categories))
         labels = [part.attack for part in parts if part.attack is not None]
+        kinds = [part.kinds for part in parts if part.kinds is not None]
         return replace(
             parts[-1],
+            name=", ".join(part.name for part in parts),
+            kinds=np.concatenate(kinds) if len(kinds) == len(parts) else None,
             values=np.concatenate([part.values for part in parts]),
             attack=np.concatenate(labels) if len(labels) == len(parts) else None,
         )
@@ -100,7 +108,7 @@ def read_flows(
         columns, words, values = cells.features()
     else:
         words, values = cells.named_features(columns, categories or {})
-    return FlowTable(tuple(columns), values, attack, words)
+    return FlowTable(tuple(columns), values, attack, words, cells.kinds(), cells.name)
 
 
 def write_flows(table: FlowTable, path: StrPath) -> None:
@@ -116,6 +124,10 @@ def write_flows(table: FlowTable, path: StrPath) -> None:
     if table.attack is not None:
         series.append(pl.Series("label", ["benign", "attack"]).gather(table.attack.astype(int)))
         names.append("label")
+    if table.attack is not None and table.kinds is not None:
+        distinct, index = np.unique(table.kinds, return_inverse=True)
+        series.append(pl.Series("category", [text_cell(word) for word in distinct]).gather(index))
+        names.append("category")
     with open_output(path) as stream:
         stream.write(",".join(names).encode() + b"\n")
         for part in pl.DataFrame(series).iter_slices(1 << 16):

@@ -59,8 +59,9 @@ class Parser:
             raise fault_at(self._name, self.line, str(damage), self._frames_read) from None
 
     def _parse(self, block: bytearray) -> tuple[Frames, str | None]:
+        block += fields.PADDING
         text = np.frombuffer(block, np.uint8)
-        lines = int(np.count_nonzero(text == fields.LINE_FEED))
+        lines = int(np.count_nonzero(text == fields.LINE_FEED)) - len(fields.PADDING)
         frames, attack = Frames.zeros(lines, self._width), np.zeros(lines, np.bool_)
         at = row = 0
         fault = None

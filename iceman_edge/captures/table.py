@@ -74,7 +74,7 @@ def format_header(frames: Frames) -> bytes:
 
 
 def format_rows(frames: Frames) -> bytes:
-    """Rows that keep every field. The `0x` and the spaces stop a spreadsheet from seeing numbers."""
+    """Rows that keep every field. The `0x` and the spaces keep a spreadsheet off the digits."""
     bits = len(_FLAG_COLUMNS)
     flags = [",".join(f"{value:0{bits}b}"[::-1]) for value in range(1 << bits)]
     return printing.lines(

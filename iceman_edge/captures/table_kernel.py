@@ -4,35 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iceman_edge.captures.cells import is_missing, next_field, read_payload, whole_field
 from iceman_edge.captures.fields import (
     BAD_DATA,
     BAD_ID,
     BAD_LENGTH,
     BAD_TIME,
-    COLON,
     COMMA,
     DONE,
     EXTRA_FIELD,
     LINE_FEED,
-    LOWER_CASE,
-    LOWER_X,
-    MINUS,
     MISSING_FIELD,
     NEEDS_FD_WIDTH,
     NEW_WORD,
     NO_TIME,
-    POINT,
     QUOTE,
-    SPACE,
-    TAB,
     WRONG_LENGTH,
-    ZERO,
     Bytes,
     byte_at,
     digit_at,
     is_blank,
     is_length,
     look_up,
+    read_digits,
     read_time,
 )
 from iceman_edge.captures.parsing import Columns, Stop
@@ -40,11 +34,6 @@ from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID, MAX_STAND
 from iceman_edge.captures.roles import BYTE, CHANNEL, ID, LABEL, LENGTH, PAYLOAD, SKIP, TIME
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.jit import inline, kernel
-
-_SEXTETS = np.full(256, 64, np.uint8)
-_SEXTETS[list(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")] = range(64)
-_MISSING = tuple(int.from_bytes(word) for word in (b"", b"-", b"na", b"n/a", b"nan", b"null"))
-EQUALS, BRACKET, END_BRACKET = b"=[]"
 
 
 class Dialect(NamedTuple):
@@ -56,116 +45,6 @@ class Dialect(NamedTuple):
     time_power: int
     length_unit: int
     states_format: bool
-
-
-@inline
-def _next_field(text: Bytes, at: int, delimiter: int) -> tuple[int, int, int]:
-    """A field without its blanks and quotes, and the delimiter or line feed after it."""
-    while byte_at(text, at) == SPACE or (byte_at(text, at) == TAB and delimiter != TAB):
-        at += 1
-    start = at
-    quoted = byte_at(text, at) == QUOTE
-    inside = quoted
-    while inside and byte_at(text, at) != LINE_FEED:
-        at += 1
-        inside = byte_at(text, at) != QUOTE
-        if not inside and byte_at(text, at + 1) == QUOTE:
-            at += 1
-            inside = True
-    while byte_at(text, at) != delimiter and byte_at(text, at) != LINE_FEED:
-        at += 1
-    end = at
-    while end > start and is_blank(byte_at(text, end - 1)):
-        end -= 1
-    if quoted and end > start + 1 and byte_at(text, end - 1) == QUOTE:
-        start, end = start + 1, end - 1
-        while end > start and is_blank(byte_at(text, end - 1)):
-            end -= 1
-        while end > start and is_blank(byte_at(text, start)):
-            start += 1
-    return start, end, at
-
-
-@inline
-def _read_number(text: Bytes, at: int, end: int, base: int) -> tuple[int, int, int]:
-    """A number, which `0x` makes hexadecimal; how many digits it has; and where it ends."""
-    if end > at + 2 and byte_at(text, at + 1) | LOWER_CASE == LOWER_X and byte_at(text, at) == ZERO:
-        at, base = at + 2, 16
-    value, first = 0, at
-    while at < end and digit_at(text, at) < base and value <= MAX_EXTENDED_ID:
-        value = value * base + digit_at(text, at)
-        at += 1
-    return value, at - first, at
-
-
-@inline
-def _whole_field(text: Bytes, start: int, end: int, base: int) -> tuple[int, int]:
-    """The number that fills a field, or -1. A data frame may have saved it as `290.0`."""
-    value, digits, at = _read_number(text, start, end, base)
-    if at + 1 < end and (byte_at(text, at) == POINT) | (byte_at(text, at) == COMMA):
-        zeros = at + 1
-        while zeros < end and byte_at(text, zeros) == ZERO:
-            zeros += 1
-        # Three zeros may be a group of thousands.
-        at = at if zeros == at + 4 else zeros
-    return value if at == end and digits else -1, digits
-
-
-@inline
-def _is_missing(text: Bytes, start: int, end: int) -> bool:
-    """Whether a field is empty, or one of the ways that tools spell an empty one."""
-    spelling = 0
-    for at in range(start, min(end, start + 5)):
-        spelling = spelling << 8 | byte_at(text, at) | LOWER_CASE
-    missing = False
-    for known in _MISSING:
-        missing |= spelling == known
-    return missing
-
-
-@inline
-def _is_separator(byte: int) -> bool:
-    marks = (byte == COMMA) | (byte == COLON) | (byte == MINUS)
-    return marks | is_blank(byte) | (byte == BRACKET) | (byte == END_BRACKET)
-
-
-@inline
-def _read_payload(text: Bytes, at: int, end: int, base: int, data: Bytes, row: int) -> int:
-    """Bytes in one field, run together or apart. Returns how many there are, or -1."""
-    step = 6 if base == 64 else 4 if base == 16 else 1
-    count = value = bits = 0
-    while at < end and count >= 0:
-        if _is_separator(byte_at(text, at)) or (base == 64 and byte_at(text, at) == EQUALS):
-            at += 1
-            continue
-        if base == 10:
-            value, digits, at = _read_number(text, at, end, base)
-            if digits == 0 or value > 0xFF:
-                count = -1
-                break
-            if count < data.shape[1]:
-                data[row, count] = value
-            count += 1
-            continue
-        if base == 16 and end > at + 2 and byte_at(text, at) == ZERO:
-            at += 2 * (byte_at(text, at + 1) | LOWER_CASE == LOWER_X)
-        first, value, bits = at, 0, 0
-        while at < end:
-            digit = np.int64(_SEXTETS[byte_at(text, at)]) if base == 64 else digit_at(text, at)
-            if digit >= base:
-                break
-            value = (value << step | digit) & 0xFFFF  # type: ignore[assignment]
-            bits += step
-            at += 1
-            lone_digit = base == 16 and at == first + 1 and (at == end or digit_at(text, at) >= 16)
-            if bits >= 8 or lone_digit:
-                bits = max(bits - 8, 0)
-                if count < data.shape[1]:
-                    data[np.uintp(row), np.uintp(count)] = value >> bits & 0xFF
-                count += 1
-        if at == first or (bits and base != 64):
-            count = -1
-    return count
 
 
 @inline
@@ -201,17 +80,29 @@ def parse_rows(
         stated = -1
         more, padded, gap = True, False, False
         while stop == DONE and (more or column < len(roles)):
+            # Most of a table is plain bytes, which need none of the care below.
+            while more and not gap and column < len(roles) and byte_at(roles, column) == BYTE:
+                high, low = digit_at(text, at), digit_at(text, at + 1)
+                value, end = high * dialect.data_base + low, at + 2
+                if max(high, low) >= dialect.data_base or byte_at(text, end) != dialect.delimiter:
+                    value, end = read_digits(text, at, dialect.data_base)
+                plain = end > at and byte_at(text, end) == dialect.delimiter
+                if not plain or value > 0xFF or count >= data.shape[1]:
+                    break
+                data[np.uintp(row), np.uintp(count)] = value
+                count, column, at, padded = count + 1, column + 1, end + 1, True
+
             role = byte_at(roles, column) if column < len(roles) else SKIP
             present, field = more, at
             start = end = at
             if more:
-                start, end, at = _next_field(text, at, dialect.delimiter)
+                start, end, at = next_field(text, at, dialect.delimiter)
                 more = byte_at(text, at) != LINE_FEED
                 at += more
             if role == BYTE:
-                value, _ = _whole_field(text, start, end, dialect.data_base)
+                value, _ = whole_field(text, start, end, dialect.data_base)
                 padded = True
-                if value < 0 and _is_missing(text, start, end):
+                if value < 0 and is_missing(text, start, end):
                     gap = True
                 elif 0 <= value <= 0xFF and not gap:
                     if count < data.shape[1]:
@@ -228,7 +119,7 @@ def parse_rows(
                 if column >= len(roles) and end > start:
                     stop = EXTRA_FIELD
             elif role == PAYLOAD:
-                count = _read_payload(text, start, end, dialect.data_base, data, row)
+                count = read_payload(text, start, end, dialect.data_base, data, row)
                 if count < 0:
                     stop = BAD_DATA
             elif not present:
@@ -239,11 +130,11 @@ def parse_rows(
                 if time == NO_TIME or last != end:
                     stop = BAD_TIME
             elif role == ID:
-                identifier, digits = _whole_field(text, start, end, dialect.id_base)
+                identifier, digits = whole_field(text, start, end, dialect.id_base)
                 if not 0 <= identifier <= MAX_EXTENDED_ID:
                     stop = BAD_ID
             elif role == LENGTH:
-                value, _ = _whole_field(text, start, end, 10)
+                value, _ = whole_field(text, start, end, 10)
                 stated = value // dialect.length_unit
                 if not 0 <= stated <= FD_BYTES or stated * dialect.length_unit != value:
                     stop = BAD_LENGTH

@@ -1,4 +1,4 @@
-"""Feeds ASC and TRC lines to python-can one by one, so that none is lost or half read in silence."""
+"""Feeds ASC and TRC lines to python-can one by one, so that none is lost or half read."""
 
 import io
 import re
@@ -41,7 +41,7 @@ class Trace(io.TextIOBase):
             raise self._damage() from error
 
     def _lines(self) -> Iterator[str]:
-        """The lines that are not blank. A fault of the source belongs to the line after the last."""
+        """The lines that are not blank. Between blocks, `number` is that of the next line."""
         self.number = 1
         for block in self._blocks:
             for line in block.decode("latin-1").split("\n")[:-1]:
