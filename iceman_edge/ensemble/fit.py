@@ -108,7 +108,7 @@ def _bag(
     depth: int,
     seed: int,
 ) -> tuple[list[FloatTree], float]:
-    """A random forest. Each bootstrap sample of all rows is drawn as counts of the distinct ones."""
+    """A random forest. A bootstrap sample of all rows is drawn as counts of the distinct ones."""
     from sklearn.tree import DecisionTreeClassifier
 
     def grow(random: np.random.Generator) -> FloatTree:
