@@ -48,6 +48,11 @@ class Frames:
         columns = {name: np.ascontiguousarray(column[rows]) for name, column in self._columns()}
         return replace(self, **columns)  # type: ignore[arg-type]
 
+    @property
+    def headers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Time, channel, flags, ID and length, as the kernels take them."""
+        return self.time, self.channel, self.flags, self.id, self.length
+
     def _columns(self) -> list[tuple[str, np.ndarray]]:
         names = ("time", "id", "flags", "length", "channel", "data", "attack")
         return [(name, column) for name in names if (column := getattr(self, name)) is not None]

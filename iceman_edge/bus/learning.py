@@ -17,6 +17,7 @@ from iceman_edge.bus.tables import (
     RULE,
     Tables,
     frame_keys,
+    group_rows,
     length_code,
     with_senders,
 )
@@ -44,7 +45,7 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
     stretches = [stretch for capture in captures for stretch in unbroken_stretches(capture)]
     frames = Frames.concatenate(stretches)
     stretch_of = np.repeat(np.arange(len(stretches)), [len(stretch) for stretch in stretches])
-    rows_of = _group(frame_keys(frames))
+    rows_of = group_rows(frame_keys(frames))
     if dbc:
         _add_unseen(rows_of, dbc)
     if len(rows_of) > MAX_MESSAGES:
@@ -88,14 +89,6 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
         starts = np.cumsum([0, *(len(stretch) for stretch in stretches if stretch.timed)])
         learn_margins(profile.tables, profile.find(frames), frames, starts)
     return profile
-
-
-def _group(keys: np.ndarray) -> dict[int, np.ndarray]:
-    distinct = np.unique(keys)
-    # Sixteen-bit ranks get NumPy's radix sort.
-    ranks = np.searchsorted(distinct, keys).astype(np.min_scalar_type(len(distinct)))
-    groups = np.split(np.argsort(ranks, kind="stable"), np.cumsum(np.bincount(ranks))[:-1])
-    return dict(zip(distinct.tolist(), groups, strict=True))
 
 
 def _add_unseen(rows_of: dict[int, np.ndarray], dbc: Database) -> None:

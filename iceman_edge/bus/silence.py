@@ -11,7 +11,7 @@ import numpy as np
 
 from iceman_edge.bus.tables import NO_MESSAGE
 from iceman_edge.frames import MAX_CHANNELS
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline
 
 LOG_GAP = 500_000
 CHECK_EVERY = 100_000
@@ -30,44 +30,60 @@ def new_watch(messages: np.ndarray) -> Watch:
     return Watch(status, heard, np.zeros((MAX_CHANNELS, 3), np.int64))
 
 
+def forget(watch: Watch) -> None:
+    """After a blind spell. A message that had stopped before it is still missed."""
+    watch.status[watch.status == WATCHED] = UNWATCHED
+    watch.clocks[:] = 0
+
+
 @inline
-def _check(
-    messages: np.ndarray, watch: Watch, channel: int, now: int, paused: bool, row: int, events: list
-) -> None:
+def _note(events: np.ndarray, noted: int, kind: int, row: int, index: int, time: int) -> int:
+    events[noted, 0], events[noted, 1], events[noted, 2], events[noted, 3] = kind, row, index, time
+    return noted + 1
+
+
+@inline
+def _asleep(messages: np.ndarray, watch: Watch, channel: int, now: int) -> bool:
     watched = quiet = 0
     for m in range(len(messages)):
         if messages[m].channel == channel and watch.status[m] == WATCHED:
             watched += 1
             quiet += now - watch.heard[m] > messages[m].silence >> 2
-    asleep = 2 * quiet > watched and quiet > 1
-    for m in range(len(messages)):
-        if messages[m].channel == channel and watch.status[m] == WATCHED:
-            pause = now - watch.heard[m]
-            if paused or (asleep and pause > messages[m].silence >> 2):
-                watch.status[m] = UNWATCHED
-            elif pause > messages[m].silence:
-                watch.status[m] = SILENT
-                events.append((STOPPED, row, m, watch.heard[m]))
+    return 2 * quiet > watched and quiet > 1
 
 
-@kernel
+@inline
 def listen(
-    messages: np.ndarray, watch: Watch, indices: np.ndarray, channel: np.ndarray, time: np.ndarray
-) -> list[tuple[int, int, int, int]]:
-    """Events as (kind, the frame that showed it, the message, when it was last heard)."""
-    events = [(0, 0, 0, 0) for _ in range(0)]
-    for i in range(len(indices)):
-        now, c, m = time[i], channel[i], np.int64(indices[i])
-        begun, last, checked = watch.clocks[c, 0], watch.clocks[c, 1], watch.clocks[c, 2]
-        paused = abs(now - last) > LOG_GAP
-        if begun and paused and now < last:
-            events.append((CLOCK_JUMPED, i, NO_MESSAGE, last))
-        if paused or now - checked >= CHECK_EVERY:
-            _check(messages, watch, c, now, paused, i, events)
-            watch.clocks[c, 2] = now
-        watch.clocks[c, 0], watch.clocks[c, 1] = 1, now
-        if m != NO_MESSAGE and messages[m].silence:
-            if watch.status[m] == SILENT:
-                events.append((RETURNED, i, m, watch.heard[m]))
-            watch.status[m], watch.heard[m] = WATCHED, now
-    return events
+    messages: np.ndarray,
+    watch: Watch,
+    index: int,
+    channel: int,
+    now: int,
+    row: int,
+    events: np.ndarray,
+    noted: int,
+) -> int:
+    """Take one frame. Events follow the first `noted` rows of `events`; the new count is returned.
+
+    An event is its kind, this frame's `row`, the message, and when that was last heard.
+    """
+    last = watch.clocks[channel, 1]
+    paused = abs(now - last) > LOG_GAP
+    if paused and now < last and watch.clocks[channel, 0]:
+        noted = _note(events, noted, CLOCK_JUMPED, row, NO_MESSAGE, last)
+    if paused or now - watch.clocks[channel, 2] >= CHECK_EVERY:
+        watch.clocks[channel, 2], asleep = now, _asleep(messages, watch, channel, now)
+        for m in range(len(messages)):
+            if messages[m].channel == channel and watch.status[m] == WATCHED:
+                pause = now - watch.heard[m]
+                if paused or (asleep and pause > messages[m].silence >> 2):
+                    watch.status[m] = UNWATCHED
+                elif pause > messages[m].silence:
+                    watch.status[m] = SILENT
+                    noted = _note(events, noted, STOPPED, row, m, watch.heard[m])
+    watch.clocks[channel, 0], watch.clocks[channel, 1] = 1, now
+    if index != NO_MESSAGE and messages[index].silence:
+        if watch.status[index] == SILENT:
+            noted = _note(events, noted, RETURNED, row, index, watch.heard[index])
+        watch.status[index], watch.heard[index] = WATCHED, now
+    return noted

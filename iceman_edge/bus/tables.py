@@ -94,6 +94,15 @@ def message_keys(messages: np.ndarray) -> NDArray[np.int64]:
     return key_of(messages["channel"], messages["extended"], messages["id"])
 
 
+def group_rows(keys: np.ndarray) -> dict[int, np.ndarray]:
+    """The rows of each distinct key, in their order."""
+    distinct = np.unique(keys)
+    # Sixteen-bit ranks get NumPy's radix sort.
+    ranks = np.searchsorted(distinct, keys).astype(np.min_scalar_type(len(distinct)))
+    groups = np.split(np.argsort(ranks, kind="stable"), np.cumsum(np.bincount(ranks))[:-1])
+    return dict(zip(distinct.tolist(), groups, strict=True))
+
+
 @inline
 def _bucket(key: int, size: int) -> int:
     return (key * 0x1E3779B97F4A7C15 >> 40) & (size - 1)

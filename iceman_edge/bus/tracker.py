@@ -228,10 +228,10 @@ def track_all(
     ids: np.ndarray,
     length: np.ndarray,
     data: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The signs of each frame, and its lead. `data` is at least as wide as the widest message."""
-    signs, leads = np.zeros((len(ids), s.COUNT), np.int32), np.empty(len(ids), np.int32)
+) -> np.ndarray:
+    """The signs of each frame. `data` is at least as wide as the widest message."""
+    signs = np.zeros((len(ids), s.COUNT), np.int32)
     for i in range(len(ids)):
         frame = (time[i], channel[i], flags[i], ids[i], length[i])
-        leads[i] = track(tables, state, indices[i], timed, frame, data[i], signs[i])
-    return signs, leads
+        track(tables, state, indices[i], timed, frame, data[i], signs[i])
+    return signs

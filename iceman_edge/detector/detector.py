@@ -1,0 +1,95 @@
+"""The deployable detector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.bus.budget import Budget
+from iceman_edge.captures.flows import FlowTable
+from iceman_edge.detector import container
+from iceman_edge.detector.features import KINDS, Features, FlowFeatures
+from iceman_edge.detector.monitor import Monitor
+from iceman_edge.ensemble.tables import require
+from iceman_edge.errors import InputError
+from iceman_edge.files import StrPath, atomic_write
+from iceman_edge.frames import Frames
+from iceman_edge.regions.grader import Grader
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Features, and the ensemble and regions that grade them.
+
+    `budget` is the one that it was hardened for. `report` is what training measured, as JSON.
+    """
+
+    features: Features
+    grader: Grader
+    budget: Budget = field(default_factory=Budget)
+    report: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(len(self.features.names) == self.grader.n_features, "features and trees differ")
+        require(isinstance(self.report, dict), "the report is not an object")
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.features.channels
+
+    @cached_property
+    def hash(self) -> str:
+        """The SHA-256 digest that ends its file, in hexadecimal."""
+        return container.digest_of(self._content())
+
+    def score(self, data: Frames | FlowTable) -> NDArray[np.uint8]:
+        """The level of each frame or flow, taking the capture as a whole. Error frames get 0."""
+        if isinstance(data, Frames):
+            return self.monitor().levels(data)
+        if not isinstance(self.features, FlowFeatures):
+            raise InputError("the detector is for CAN frames, not for a flow table")
+        return self.grader.levels(self.features.rows(data))
+
+    def monitor(self, channel_map: Mapping[str, str] | None = None) -> Monitor:
+        """A new run over a stream of frames. See `ChannelMatcher` for `channel_map`."""
+        if isinstance(self.features, FlowFeatures):
+            raise InputError("the detector is for flow tables, not for CAN frames")
+        return Monitor(self.features, self.grader, channel_map)
+
+    def save(self, path: StrPath) -> None:
+        content = self._content()
+        with atomic_write(path) as stream:
+            stream.write(content)
+
+    def _content(self) -> bytes:
+        arrays, texts = self.features.saved()
+        described = {
+            "features": {"kind": self.features.kind, **texts},
+            "budget": self.budget.as_dict(),
+            "report": self.report,
+        }
+        return container.pack(described, {**arrays, **self.grader.arrays()})
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Detector":
+        """Read a file, and check all that the kernels rely on."""
+        content = container.read(path)
+        try:
+            texts, arrays = container.unpack(content)
+            features = KINDS[texts["features"]["kind"]].restore(arrays, texts["features"])
+            budget = Budget.from_dict(texts["budget"])
+            detector = cls(features, Grader.from_arrays(arrays), budget, texts["report"])
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            raise InputError(f"{path}: the detector file is not valid: {error}") from error
+        vars(detector)["hash"] = container.digest_of(content)
+        return detector

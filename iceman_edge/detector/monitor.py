@@ -1,0 +1,192 @@
+"""One run of a detector over a stream of frames: levels, and the incidents that they add up to."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.alerts.incidents import Grouper, Incident
+from iceman_edge.bus import reasons, silence
+from iceman_edge.bus.tables import frame_keys
+from iceman_edge.detector.channels import SKIP, ChannelMatcher
+from iceman_edge.detector.features import BusFeatures, FrameFeatures
+from iceman_edge.detector.scorers import BusScorer, FrameScorer, Scored
+from iceman_edge.frames import ERROR, EXTENDED, Frames
+from iceman_edge.levels import ATTACK
+from iceman_edge.regions.grader import Grader
+
+_UNTIMED_SPACING = 500  # microseconds that a frame counts for, where incidents have no clock
+
+
+class Update(NamedTuple):
+    levels: NDArray[np.uint8]
+    opened: list[Incident]
+    closed: list[Incident]
+
+
+class Monitor:
+    """Give it batches of any size, in order. Each monitor has its own state."""
+
+    def __init__(
+        self,
+        features: FrameFeatures | BusFeatures,
+        grader: Grader,
+        channel_map: Mapping[str, str] | None = None,
+    ) -> None:
+        self._scorer: FrameScorer | BusScorer
+        self._given = dict(channel_map or {})
+        if isinstance(features, BusFeatures):
+            self._scorer = BusScorer(features, grader)
+            self._matcher: ChannelMatcher | None = ChannelMatcher(features.channels, channel_map)
+        else:
+            self._scorer, self._matcher = FrameScorer(features, grader), None
+        self._names: tuple[str, ...] = ()
+        self._numbers = np.zeros(0, np.int16)
+        self._renumbers = self._skips = False
+        self._groupers: dict[str, Grouper] = defaultdict(Grouper)
+        self._silences: dict[int, Incident] = {}
+        self._busy: set[str] = set()  # channels with an open incident
+        self._position = 0
+        self.clock_jumps = 0
+
+    def levels(self, frames: Frames) -> NDArray[np.uint8]:
+        """Only the levels, for callers that want no incidents."""
+        kept = self._kept(frames)
+        return _spread(self._score(frames if kept is None else frames[kept]).levels, kept)
+
+    def process(self, frames: Frames) -> Update:
+        kept = self._kept(frames)
+        scored_frames = frames if kept is None else frames[kept]
+        scored = self._score(scored_frames)
+        update = Update(_spread(scored.levels, kept), [], [])
+        if len(scored.notes) or len(scored.events) or self._busy:
+            # Skipped frames have a position, as they have a row in the levels; error frames do not.
+            counted = None if kept is None else np.cumsum(frames.flags & ERROR == 0)[kept]
+            self._report(scored_frames, scored, counted, update)
+        self._position += len(frames) if kept is None else int((frames.flags & ERROR == 0).sum())
+        return update
+
+    def tick(self, time: int) -> Update:
+        """Let time pass without frames, so that incidents close."""
+        return self._expire(time)
+
+    def finish(self) -> Update:
+        """Close every incident. The monitor can go on afterwards."""
+        update = self._expire(None)
+        update.closed.extend(self._silences.values())
+        self._silences.clear()
+        self._busy.clear()
+        return update
+
+    def reset(self) -> None:
+        """Forget all timing, because frames were lost or the bus was away."""
+        self._scorer.reset()
+
+    def _expire(self, now: int | None) -> Update:
+        closed = [incident for group in self._groupers.values() for incident in group.expire(now)]
+        return Update(np.zeros(0, np.uint8), [], closed)
+
+    def _kept(self, frames: Frames) -> NDArray[np.bool_] | None:
+        """Which frames are scored; None if all are."""
+        if frames.channels != self._names:
+            names = frames.channels
+            own = [at if self._given.get(name, name) else SKIP for at, name in enumerate(names)]
+            self._numbers = (
+                self._matcher.numbers(names) if self._matcher else np.array(own, np.int16)
+            )
+            self._names, self._skips = names, SKIP in self._numbers
+            self._renumbers = self._numbers.tolist() != list(range(len(names)))
+        flags = frames.flags
+        if not (
+            self._skips or (flags[0] if len(flags) == 1 else np.bitwise_or.reduce(flags)) & ERROR
+        ):
+            return None
+        return (flags & ERROR == 0) & (self._numbers[frames.channel] != SKIP)
+
+    def _score(self, frames: Frames) -> Scored:
+        if self._renumbers:
+            frames = replace(frames, channel=self._numbers[frames.channel].astype(np.uint8))
+        return self._scorer.score(frames)
+
+    def _report(
+        self, frames: Frames, scored: Scored, counted: np.ndarray | None, update: Update
+    ) -> None:
+        positions = self._position + (np.arange(1, len(frames) + 1) if counted is None else counted)
+        clock = frames.time if frames.timed else _UNTIMED_SPACING * positions
+        for kind, row, index, heard in scored.events.tolist():
+            self._on_event(kind, frames[row : row + 1], int(positions[row]), index, heard, update)
+        flagged = np.flatnonzero(scored.levels)
+        for channel, name in enumerate(frames.channels):
+            own = np.flatnonzero(frames.channel == channel)
+            if not len(own):
+                continue
+            mine = frames.channel[flagged] == channel
+            if mine.any():
+                rows = flagged[mine]
+                found = (frames[rows], scored.levels[rows], scored.notes[mine])
+                self._group(name, *found, clock[rows], positions[rows], update)
+            self._advance(name, int(clock[own[-1]]), update)
+        update.opened.sort(key=lambda incident: incident.position)
+
+    def _group(
+        self,
+        channel: str,
+        frames: Frames,
+        levels: NDArray[np.uint8],
+        notes: np.ndarray,
+        clock: np.ndarray,
+        positions: np.ndarray,
+        update: Update,
+    ) -> None:
+        def describe(row: int) -> Incident:
+            frame = frames[np.array([row])]
+            name, reason = self._scorer.explain(frame, notes[row])
+            subject = (channel, int(frame.id[0]), bool(frame.flags[0] & EXTENDED), name)
+            time, level = int(frame.time[0]), int(levels[row])
+            return Incident(
+                "frames", level, *subject, time, time, 1, reason, frame, int(positions[row])
+            )
+
+        ids, unknown = frame_keys(frames) & 0xFFFFFFFF, self._scorer.unknown(notes)
+        opened, closed = self._groupers[channel].add(clock, levels, ids, unknown, describe)
+        update.opened.extend(opened)
+        update.closed.extend(closed)
+
+    def _advance(self, channel: str, now: int, update: Update) -> None:
+        update.closed.extend(self._groupers[channel].expire(now))
+        silences = [incident for incident in self._silences.values() if incident.channel == channel]
+        for incident in silences:
+            incident.end = max(now, incident.end)
+        if silences or self._groupers[channel]:
+            self._busy.add(channel)
+        else:
+            self._busy.discard(channel)
+
+    def _on_event(
+        self, kind: int, frame: Frames, position: int, index: int, heard: int, update: Update
+    ) -> None:
+        assert isinstance(self._scorer, BusScorer)
+        profile, now = self._scorer.profile, int(frame.time[0])
+        if kind == silence.CLOCK_JUMPED:
+            self.clock_jumps += 1
+        elif kind == silence.STOPPED:
+            message, channel = profile.tables.messages[index], frame.channels[frame.channel[0]]
+            subject = (channel, int(message["id"]), bool(message["extended"]), profile.names[index])
+            reason = reasons.silence_reason(profile, index, now - heard)
+            incident = Incident("silence", ATTACK, *subject, heard, now, 0, reason, None, position)
+            self._silences[index] = incident
+            update.opened.append(incident)
+        elif index in self._silences:
+            update.closed.append(self._silences.pop(index))
+            update.closed[-1].end = max(now, heard)
+
+
+def _spread(levels: NDArray[np.uint8], kept: NDArray[np.bool_] | None) -> NDArray[np.uint8]:
+    if kept is None:
+        return levels
+    spread = np.zeros(len(kept), np.uint8)
+    spread[kept] = levels
+    return spread
