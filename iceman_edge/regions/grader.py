@@ -6,16 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from iceman_edge.ensemble.model import LEAF, Ensemble
-from iceman_edge.ensemble.tables import Ints, as_rows, ints, require
-from iceman_edge.jit import inline, kernel
-from iceman_edge.levels import ATTACK, BENIGN, EVASION, LIKELY_FALSE_ALARM
+from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.ensemble.tables import Ints, as_rows, require
+from iceman_edge.regions.program import UNPROVED, level_of, levels_of, pack
 from iceman_edge.regions.table import Regions
 
-UNPROVED = 4  # The value of a shortcut leaf that leaves the row to the ensemble.
-
-# A program starts with the offsets of three votes; the root of the shortcut tree follows them.
-_ENSEMBLE, _EVASIONS, _FALSE_ALARMS, _SHORTCUT_ROOT = 0, 1, 2, 4
+__all__ = ["UNPROVED", "Grader", "level_of"]
 
 
 class Grader:
@@ -51,24 +47,11 @@ class Grader:
 
     @cached_property
     def program(self) -> Ints:
-        """Everything that `level_of` needs, in one array.
-
-        A node is four numbers, as in `Ensemble.nodes`, with offsets for children. A vote is the
-        bias, and then per tree (least, most, root) as in `Ensemble.remaining`, with a last entry
-        that always settles it.
-        """
-        header = np.zeros(_SHORTCUT_ROOT, np.int32)
-        parts = [header, _placed(self.shortcuts, _SHORTCUT_ROOT)]
-        for slot, vote in enumerate(self.votes):
-            start = sum(map(len, parts))
-            header[slot] = start + vote.nodes.size
-            steps = np.column_stack([*vote.remaining(), np.append(start + 4 * vote.roots, 0)])
-            table = np.append(vote.bias, steps)
-            parts += [_placed(vote, start), np.pad(table, (0, -len(table) % 4))]
-        return ints(np.concatenate(parts))
+        """Everything that `level_of` needs, in one array."""
+        return pack(self.votes, self.shortcuts)
 
     def levels(self, rows: ArrayLike) -> NDArray[np.uint8]:
-        return _levels(self.program, as_rows(rows, self.n_features))
+        return levels_of(self.program, as_rows(rows, self.n_features))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -93,50 +76,3 @@ class Grader:
             Regions.from_arrays(part("false_alarms.")),
             Ensemble.from_arrays(part("shortcuts.")),
         )
-
-
-def _placed(ensemble: Ensemble, start: int) -> Ints:
-    nodes = ensemble.nodes.copy()
-    nodes[:, 2:] = start + 4 * nodes[:, 2:]
-    return nodes.ravel()
-
-
-# Unsigned indices spare numba its test for negative ones.
-@inline
-def _leaf(program: Ints, root: int, row: Ints) -> int:
-    at = root
-    while program[np.uint32(at)] != LEAF:
-        if row[np.uint32(program[np.uint32(at)])] <= program[np.uint32(at + 1)]:
-            at = program[np.uint32(at + 2)]
-        else:
-            at = program[np.uint32(at + 3)]
-    return program[np.uint32(at + 1)]
-
-
-@inline
-def _vote(program: Ints, slot: int, row: Ints) -> bool:
-    total = program[program[slot]]
-    step = program[slot] + 1
-    while total + program[np.uint32(step)] <= 0 < total + program[np.uint32(step + 1)]:
-        total += _leaf(program, program[np.uint32(step + 2)], row)
-        step += 3
-    return total + program[np.uint32(step)] > 0
-
-
-@inline
-def level_of(program: Ints, row: Ints) -> int:
-    """The level of one row, for use inside kernels."""
-    level = _leaf(program, _SHORTCUT_ROOT, row)
-    if level != UNPROVED:
-        return level
-    if _vote(program, _ENSEMBLE, row):
-        return LIKELY_FALSE_ALARM if _vote(program, _FALSE_ALARMS, row) else ATTACK
-    return EVASION if _vote(program, _EVASIONS, row) else BENIGN
-
-
-@kernel
-def _levels(program: Ints, rows: Ints) -> NDArray[np.uint8]:
-    levels = np.empty(len(rows), np.uint8)
-    for i in range(len(rows)):
-        levels[i] = level_of(program, rows[i])
-    return levels
