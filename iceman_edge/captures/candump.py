@@ -13,7 +13,7 @@ from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.labels import Labels
 from iceman_edge.captures.options import ReadOptions
 from iceman_edge.captures.parsing import Format, Parser
-from iceman_edge.captures.source import Source, quote
+from iceman_edge.captures.source import Source, fault_at, quote
 from iceman_edge.frames import BITRATE_SWITCH, ERROR, EXTENDED, FD, REMOTE, Frames
 
 log = logging.getLogger(__name__)
@@ -62,13 +62,20 @@ def read_candump(
     parser = Parser(
         source.name, Format(parse, meaning, _COMPLAINTS, ignores, channels, timed, labelled)
     )
-    yield from parser.batches(blocks)
-    if source.ends_mid_line:
-        log.warning(
-            "%s, line %d: the line has no end, so the log may have been cut short",
-            source.name,
-            parser.line - 1,
-        )
+    earlier, count = Frames.zeros(0), 0
+    for frames in parser.batches(blocks):
+        if source.ends_mid_line:
+            _check_last_line(source.name, parser.line - 1, frames, earlier, count)
+        earlier, count = frames, count + len(frames)
+        yield frames
+
+
+def _check_last_line(name: str, line: int, last: Frames, earlier: Frames, count: int) -> None:
+    """A logger that is killed between two bytes leaves a line that still looks whole."""
+    lengths = earlier.length[earlier.id == last.id[-1]]
+    if len(lengths) and last.length[-1] < lengths.min():
+        raise fault_at(name, line, "the log ends in the middle of this line", count)
+    log.warning("%s, line %d: the line has no end, so the log may have been cut short", name, line)
 
 
 def format_frames(frames: Frames) -> bytes:

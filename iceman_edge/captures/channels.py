@@ -19,8 +19,8 @@ class Channels:
     def index(self, channel: object) -> int:
         """A bare number N is `canN`, as python-can and can-utils write it in a candump log."""
         name = DEFAULT_CHANNEL if channel in (None, "") else str(channel)
-        if name.isdecimal():
-            name = f"can{name}"
+        if (number := name.lower().removeprefix("can")).isdecimal():
+            name = f"can{number}"
         if name not in self._indices and len(self._indices) == MAX_CHANNELS:
             raise InputError(f"there are more than {MAX_CHANNELS} channels")
         return self._indices.setdefault(name, len(self._indices))

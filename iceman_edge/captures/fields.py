@@ -170,6 +170,9 @@ def _read_date(text: Bytes, at: int, year: int) -> tuple[int, int]:
     second, at = _read_part(text, at, COLON, 60)
     if min(year - 1, month - 1, day - 1, hour, minute, second) < 0:
         return NO_TIME, at
+    leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
+    if day > _MONTH_STARTS[month] - _MONTH_STARTS[month - 1] + (leap & (month == 2)):
+        return NO_TIME, at
     tenths, weight = 0, SECOND
     if byte_at(text, at) == POINT:
         at += 1

@@ -91,7 +91,7 @@ class Cells:
         columns = [self.columns[at] for at in reversed(self._label_columns())]
         if not columns:
             return None
-        column = max(columns, key=pl.Series.n_unique)
+        column = max(columns, key=lambda one: (one.n_unique(), not one[0].isdecimal()))
         distinct = column.unique()
         index = column.replace_strict(distinct, range(len(distinct))).to_numpy()
         return np.array([word.removeprefix("'")[:MAX_KIND_LETTERS] for word in distinct])[index]

@@ -1,5 +1,6 @@
 """What the words in a label column mean."""
 
+import re
 from collections.abc import Iterable
 
 from iceman_edge.captures.options import ReadOptions
@@ -10,8 +11,9 @@ TRUTH |= {"1": True, "true": True, "yes": True, "y": True, "t": True}
 _BENIGN = {"r", "normal", "benign", "benigntraffic", "clean", "legitimate", "ambient"}
 _ATTACK = {"attack", "malicious", "anomaly", "anomalous", "abnormal", "injected", "intrusion"}
 # Kinds of attack, which data sets qualify freely: "DDoS-ACK", "Fuzzing attack".
-_KINDS = ("attack", "dos", "ddos", "flooding", "fuzzy", "fuzzing", "malfunction", "masquerade")
-_KINDS += ("fabrication", "impersonation", "replay", "spoofing")
+_KINDS = {"dos", "ddos", "flooding", "fuzzy", "fuzzing", "malfunction", "masquerade"}
+_KINDS |= {"fabrication", "impersonation", "replay", "spoofing"}
+_DENIALS = _BENIGN | {"free", "none", "no", "off", "false", "0"}
 
 
 def plain_label(label: str) -> str:
@@ -22,8 +24,8 @@ def plain_label(label: str) -> str:
 
 
 def _usual_meaning(label: str) -> bool | None:
-    first = label.replace("-", " ").replace("_", " ").split(" ")[0]
-    if label in _ATTACK or label in _KINDS or (first in _KINDS and first != "attack"):
+    first, *others = re.split(r"[-_ ]", label)
+    if label in _ATTACK or (first in _KINDS and _DENIALS.isdisjoint(others)):
         return True
     return False if label in _BENIGN else TRUTH.get(label)
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from iceman_edge.captures.flow_sheet import find_flow_sheet
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
-from iceman_edge.captures.sheet import lines_of
+from iceman_edge.captures.roles import names_a_can_id
+from iceman_edge.captures.sheet import find_sheet, lines_of
 from iceman_edge.captures.source import Source, open_source, quote, take_head
 from iceman_edge.captures.table_plan import find_table, plan_table
 from iceman_edge.errors import InputError
@@ -59,9 +60,10 @@ def read_capture(path: StrPath, options: ReadOptions = DEFAULTS) -> Frames:
 
 def holds_frames(name: str, head: bytearray, options: ReadOptions) -> bool:
     """Whether a text that starts so is a capture."""
-    return bool(
-        _first_candump_line(head) or _trace_kind(head) or find_table(name, lines_of(head), options)
-    )
+    if _first_candump_line(head) or _trace_kind(head):
+        return True
+    lines = lines_of(head)
+    return bool(find_table(name, lines, options) or find_sheet(name, lines, names_a_can_id))
 
 
 def _read(source: Source, options: ReadOptions) -> Iterator[Frames]:

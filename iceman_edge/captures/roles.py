@@ -5,8 +5,10 @@ import re
 from iceman_edge import frames
 from iceman_edge.captures.sheet import plain_name
 
-SKIP, TIME, ID, LENGTH, BYTE, PAYLOAD, CHANNEL, LABEL = range(8)
-EXTENDED, REMOTE, ERROR, FD, BITRATE_SWITCH, ERROR_PASSIVE, OTIDS_TYPE = range(8, 15)
+SKIP, TIME, ID, LENGTH, PAYLOAD, CHANNEL, LABEL = range(7)
+EXTENDED, REMOTE, ERROR, FD, BITRATE_SWITCH, ERROR_PASSIVE, OTIDS_TYPE = range(7, 14)
+# Once a table is planned, the column of byte N has the role BYTE + N.
+BYTE = 14
 
 # The columns that hold a yes or no, and the flag that a yes sets.
 FLAGS = {
@@ -31,8 +33,8 @@ TIME_NAME = "(?:time|timestamp|ts|t|datetime)"
 HEADERS = {
     TIME: (f"{TIME_NAME}(?:{'|'.join(UNIT_NAMES.values())})?",),
     ID: (
-        "(?:can|arbitration|arb)(?:id|identifier)(?:hex|dec)?|aid",
-        "(?:frame|message|msg)?(?:id|identifier)(?:hex|dec)?",
+        "(?:can|arbitration|arb)(?:id|identifier)(?:hex|dec)?",
+        "(?:frame|message|msg)?(?:id|identifier)(?:hex|dec)?|aid",
     ),
     LENGTH: ("(?:data)?(?:len|length)", "dlc"),
     BYTE: (r"(?:data|byte|databyte|payload|d|b|db)\d\d?",),
@@ -62,3 +64,8 @@ def roles_by_name(names: list[str]) -> list[int]:
             for column in found if role == BYTE else found[:1]:
                 roles[column] = role
     return roles
+
+
+def names_a_can_id(names: list[str]) -> bool:
+    """Whether a header could only be that of a table of frames."""
+    return any(re.fullmatch(HEADERS[ID][0], plain_name(name)) for name in names)

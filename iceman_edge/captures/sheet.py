@@ -24,6 +24,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def is_comment(line: str) -> bool:
+    """`#` starts a comment, but also a spreadsheet's errors: `#N/A`, `#REF!`, `#####`."""
+    return line == "#" or line.startswith("# ")
+
+
 def split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return line.split()

@@ -11,7 +11,7 @@ from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.labels import TRUTH, Labels, plain_label
 from iceman_edge.captures.options import TIME_UNITS, ReadOptions
 from iceman_edge.captures.parsing import Format, Parser
-from iceman_edge.captures.sheet import split, text_cell
+from iceman_edge.captures.sheet import is_comment, split, text_cell
 from iceman_edge.captures.source import quote
 from iceman_edge.captures.table_kernel import Dialect, parse_rows
 from iceman_edge.captures.table_plan import Plan
@@ -42,7 +42,7 @@ def read_table(
         """Comments, rows of empty quotes, and the header again where files were joined."""
         cells = split(line.removeprefix("\ufeff"), sheet.delimiter)
         repeated = plan.body > sheet.first and cells == sheet.cells
-        return repeated or not any(cells) or line.startswith("#")
+        return repeated or not any(cells) or is_comment(line)
 
     complaints = {
         fields.BAD_TIME: "{field} is not a time",

@@ -76,21 +76,22 @@ def parse_rows(
             at += 1
             continue
         at = line
-        time = identifier = digits = flag = channel = label = count = column = 0
+        time = identifier = digits = flag = channel = label = count = given = column = 0
         stated = -1
-        more, padded, gap = True, False, False
+        more = True
         while stop == DONE and (more or column < len(roles)):
             # Most of a table is plain bytes, which need none of the care below.
-            while more and not gap and column < len(roles) and byte_at(roles, column) == BYTE:
+            while more and column < len(roles) and byte_at(roles, column) >= BYTE:
+                place = byte_at(roles, column) - BYTE
                 high, low = digit_at(text, at), digit_at(text, at + 1)
                 value, end = high * dialect.data_base + low, at + 2
                 if max(high, low) >= dialect.data_base or byte_at(text, end) != dialect.delimiter:
                     value, end = read_digits(text, at, dialect.data_base)
                 plain = end > at and byte_at(text, end) == dialect.delimiter
-                if not plain or value > 0xFF or count >= data.shape[1]:
+                if not plain or value > 0xFF or place >= data.shape[1]:
                     break
-                data[np.uintp(row), np.uintp(count)] = value
-                count, column, at, padded = count + 1, column + 1, end + 1, True
+                data[np.uintp(row), np.uintp(place)] = value
+                count, given, column, at = max(count, place + 1), given + 1, column + 1, end + 1
 
             role = byte_at(roles, column) if column < len(roles) else SKIP
             present, field = more, at
@@ -99,22 +100,20 @@ def parse_rows(
                 start, end, at = next_field(text, at, dialect.delimiter)
                 more = byte_at(text, at) != LINE_FEED
                 at += more
-            if role == BYTE:
+            if role >= BYTE:
                 value, _ = whole_field(text, start, end, dialect.data_base)
-                padded = True
-                if value < 0 and is_missing(text, start, end):
-                    gap = True
-                elif 0 <= value <= 0xFF and not gap:
-                    if count < data.shape[1]:
-                        data[np.uintp(row), np.uintp(count)] = value
-                    count += 1
-                elif 0 <= stated <= count and value < 0:
-                    # A short frame, after which the other columns have moved left.
+                place = role - BYTE
+                if 0 <= value <= 0xFF:
+                    if place < data.shape[1]:
+                        data[np.uintp(row), np.uintp(place)] = value
+                    count, given = max(count, place + 1), given + 1
+                elif not is_missing(text, start, end):
+                    if value >= 0 or not 0 <= stated <= place:
+                        stop = BAD_DATA
+                    # Otherwise the frame is short, and the columns after it have moved left.
                     at, more = field, True
-                    while column + 1 < len(roles) and roles[column + 1] == BYTE:
+                    while column + 1 < len(roles) and roles[column + 1] >= BYTE:
                         column += 1
-                else:
-                    stop = BAD_DATA
             elif role == SKIP:
                 if column >= len(roles) and end > start:
                     stop = EXTRA_FIELD
@@ -152,7 +151,7 @@ def parse_rows(
         if stop != DONE:
             break
 
-        length = _settle_length(stated, count, flag, padded)
+        length = -1 if 0 < given < count else _settle_length(stated, count, flag, given > 0)
         if length < 0 or length > data.shape[1]:
             stop = WRONG_LENGTH if length < 0 else NEEDS_FD_WIDTH
             break

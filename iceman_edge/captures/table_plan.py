@@ -19,6 +19,7 @@ from iceman_edge.captures.sheet import (
 )
 from iceman_edge.captures.source import fault_at, quote
 from iceman_edge.errors import InputError
+from iceman_edge.frames import FD_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -77,15 +78,15 @@ def plan_table(sheet: Sheet, options: ReadOptions) -> Plan:
         values = [row[column] for row in sample for column in found if column < len(row)]
         return plain_name(sheet.cells[found[0]]) if headed else "", [*filter(None, values)]
 
-    id_base = BASES.get(options.base or "") or (known and known.id_base)
+    id_base = BASES.get(options.base or "") or (known.id_base if known else None)
     data_base = BASES.get(options.data_base or "")
     if not data_base and BYTE in columns:
         data_base = BASES.get(options.base or "")
-    data_base = data_base or (known and known.data_base)
+    data_base = data_base or (known.data_base if known else None)
     unit = options.time_unit or (known.time_unit if known else None if TIME in columns else "s")
     layout = Layout(
         known.name if known else "table",
-        roles=tuple(columns),
+        roles=_with_byte_places(columns, sheet, options, headed),
         id_base=id_base or _id_base(sheet, *evidence(ID)),
         data_base=data_base or _data_base(sheet, *evidence(BYTE, PAYLOAD), PAYLOAD in columns),
         time_unit=unit or _time_unit(sheet, *evidence(TIME)),
@@ -103,9 +104,7 @@ def _with_options(columns: list[int], sheet: Sheet, options: ReadOptions) -> lis
         roles.LABEL: options.label_column,
     }
     chosen = {sheet.column(name): role for role, name in named.items() if name}
-    data = [column for item in options.data_columns for column in _column_range(sheet, item)]
-    if data != sorted(set(data)):
-        raise InputError(f"{sheet.name}: --data-columns must run from left to right")
+    data = _data_columns(sheet, options)
     chosen |= dict.fromkeys(data, BYTE if len(data) > 1 else PAYLOAD)
     replaced = {*chosen.values(), *((BYTE, PAYLOAD) if data else ())}
     chosen |= {sheet.column(name): SKIP for name in options.ignore_columns}
@@ -113,10 +112,35 @@ def _with_options(columns: list[int], sheet: Sheet, options: ReadOptions) -> lis
     return [chosen.get(at, SKIP if role in replaced else role) for at, role in enumerate(columns)]
 
 
+def _data_columns(sheet: Sheet, options: ReadOptions) -> list[int]:
+    return [column for item in options.data_columns for column in _column_range(sheet, item)]
+
+
+def _with_byte_places(
+    columns: list[int], sheet: Sheet, options: ReadOptions, headed: bool
+) -> tuple[int, ...]:
+    """Bytes are in the order of the option, or else of the numbers in their headers."""
+    order = [at for at, role in enumerate(columns) if role == BYTE]
+    if options.data_columns:
+        order.sort(key=_data_columns(sheet, options).index)
+    elif headed and order:
+        numbers = {at: int(re.sub(r"\D", "", plain_name(sheet.cells[at]))) for at in order}
+        order.sort(key=numbers.__getitem__)
+        first = min(numbers[order[0]], 1)
+        if sorted(numbers.values()) != list(range(first, first + len(order))):
+            what = "a column of data is missing or repeated"
+            raise fault_at(sheet.name, sheet.first + 1, what)
+    if len(order) > FD_BYTES:
+        raise InputError(f"{sheet.name}: there are more than {FD_BYTES} columns of data")
+    return tuple(
+        role + order.index(at) if role == BYTE else role for at, role in enumerate(columns)
+    )
+
+
 def _column_range(sheet: Sheet, item: str) -> range:
     first, _, last = item.partition("..")
     # A first row with a short frame may end before the last data column.
-    beyond = last.isdecimal() and len(sheet.cells) < int(last[:9]) <= len(sheet.cells) + 64
+    beyond = last.isdecimal() and len(sheet.cells) < int(last[:9]) <= len(sheet.cells) + FD_BYTES
     return range(sheet.column(first), int(last) if beyond else sheet.column(last or first) + 1)
 
 
@@ -128,11 +152,6 @@ def _check_header(
     for name, role in pairs:
         if role == SKIP and name and plain_name(name) in used and not options.ignore_columns:
             raise fault_at(sheet.name, sheet.first + 1, f"two columns are named {quote(name)}")
-    if not options.data_columns:
-        order = [int(re.sub(r"\D", "", name)) for name, role in pairs if role == BYTE]
-        if order and order != list(range(min(order[0], 1), order[0] + len(order))):
-            what = "the data columns must be numbered in order, from left to right"
-            raise fault_at(sheet.name, sheet.first + 1, what)
     ignored = {sheet.column(name) for name in options.ignore_columns}
     unused = [
         name for at, (name, role) in enumerate(pairs) if name and role == SKIP and at not in ignored

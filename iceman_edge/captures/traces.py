@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from itertools import chain
 from typing import TextIO, cast
 
 import can
@@ -68,7 +67,7 @@ _ASC_BASE = re.compile(r"base\s+(hex|dec)\b(?:\s+timestamps\s+(absolute|relative
 _ASC_FRAMING = re.compile(r"//|date\s|(no\s+)?internal\s+events|(begin|end)\s+triggerblock", re.I)
 _ASC_EVENT = re.compile(r"(\d{1,12}[.,]\d+)\s+(.*)")
 _ASC_FRAME = re.compile(r"CANFD\s+\d+\s+[RT]x\s|\d+\s+(ErrorFrame|\S+\s+[RT]x\b)", re.I)
-_ASC_BROKEN_FRAME = re.compile(r"CANFD(?!.*TxRq)|\d+(\s+[0-9a-f]+x?(\s+(?!TxRq).*)?)?$", re.I)
+_ASC_BROKEN_FRAME = re.compile(r"(?!.*TxRq)(CANFD|\d+(\s+[0-9a-f]+x?(\s.*)?)?$)", re.I)
 _ASC_REMOTE, _ASC_FD = 0x10, 0x1000
 
 
@@ -134,18 +133,10 @@ class TrcTrace(Trace):
     _kind = ""
 
     def _reader(self) -> Iterable[can.Message]:
-        lines = self._lines_for_reader()
-        header = []
-        for line in lines:
-            header.append(line)
-            if not line.startswith(";"):
-                self._owes_message = False
-                self._feed = chain(header, lines)
-                return can.TRCReader(cast(TextIO, self))
-        return ()
+        return can.TRCReader(cast(TextIO, self))
 
     def _lines_for_reader(self) -> Iterator[str]:
-        type_column, columns = None, []
+        type_column, columns, empty = None, [], True
         for line in self._lines():
             if version := _TRC_VERSION.match(line):
                 if version[1] not in _TRC_TYPE_COLUMNS:
@@ -164,8 +155,10 @@ class TrcTrace(Trace):
                 line = _as_empty_frame(words, columns or _TRC_1_COLUMNS[type_column])
             elif self._kind in _TRC_EVENTS or (type_column is None and words[2] == "FFFFFFFF"):
                 continue
-            self._owes_message = True
+            self._owes_message, empty = True, False
             yield line
+        if empty:
+            raise Damage("the file ends before its first frame")
 
     def _complete(self, message: can.Message) -> None:
         message.channel = max(cast(int, message.channel) - 1, 0)

@@ -1,7 +1,9 @@
 """ASC, TRC, BLF and MF4, through python-can."""
 
+import gc
 import logging
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,6 +25,8 @@ _NEEDS_MF4 = "MF4 files need an extra: pip install 'iceman-edge[mf4]'"
 
 
 def read_trace(source: Source, kind: str, blocks: Iterable[bytearray]) -> Iterator[Frames]:
+    # python-can would warn of a bad line just before the error that names it.
+    logging.getLogger(f"can.io.{kind}").setLevel(logging.ERROR)
     trace = _TRACES[kind](blocks)
     count = 0
     try:
@@ -71,11 +75,17 @@ def _read_mf4(source: Source) -> Iterator[can.Message]:
         try:
             with can.MF4Reader(copy) as reader:
                 yield from reader
+            return
         except NotImplementedError as error:
             raise Damage(_NEEDS_MF4) from error
         except Exception as error:
             # asammdf has no one type of error for a damaged file.
-            raise Damage(f"the MF4 file is damaged ({type(error).__name__})") from error
+            cause = type(error).__name__
+        # Its half-made reader fails again when it is collected, which would print a traceback.
+        hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+        gc.collect()
+        sys.unraisablehook = hook
+        raise Damage(f"the MF4 file is damaged ({cause})")
 
 
 def write_messages(batches: Iterable[Frames], suffix: str, stream: BinaryIO, name: str) -> None:

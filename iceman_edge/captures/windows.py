@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from iceman_edge.captures.labels import Labels
 from iceman_edge.captures.options import ReadOptions
 from iceman_edge.captures.protocol import MAX_EXTENDED_ID
-from iceman_edge.captures.sheet import find_sheet, is_number, lines_of, plain_name
+from iceman_edge.captures.sheet import find_sheet, is_comment, is_number, lines_of, plain_name
 from iceman_edge.captures.source import open_source, quote, take_head
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
@@ -137,7 +137,7 @@ def _table_rows(name: str, text: bytearray) -> Iterator[tuple[str, dict[str, str
             )
     elapsed = "yes" if plain_name(sheet.cells[keys.index("start")]).startswith("elapsed") else ""
     for number, cells in sheet.rows(sheet.first + 1):
-        if cells[0].startswith("#") or cells == sheet.cells:
+        if is_comment(cells[0]) or cells == sheet.cells:
             continue
         if any(cells[len(keys) :]):
             raise InputError(f"{name}, line {number}: the row has more cells than the header")
@@ -152,12 +152,13 @@ def _road_rows(name: str, text: bytearray, capture: str) -> list[tuple[str, dict
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name}: this is not JSON ({error})") from None
     place = f"{name}, entry {quote(capture)}"
-    match entries.get(capture):
-        case {"injection_interval": [start, end]} as entry:
+    entry = entries.get(capture, {"injection_interval": "missing"})
+    match entry:
+        case {"injection_interval": [start, end]}:
             row = {"start": start, "end": end, "elapsed": "yes"}
             row |= {"id": entry.get("injection_id"), "data": entry.get("injection_data_str")}
             return [(place, {key: str(cell) for key, cell in row.items() if cell is not None})]
-        case dict() as entry if entry.get("injection_interval") is None:
+        case dict() if entry.get("injection_interval") is None:
             return []
     raise InputError(f"{place}: it is missing, or its injection_interval is not [start, end]")
 
