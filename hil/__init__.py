@@ -1,0 +1,1 @@
+"""Tests on real kernel CAN sockets and emulated boards."""

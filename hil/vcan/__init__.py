@@ -1,0 +1,1 @@
+"""A rig with real vcan interfaces, and the tests that need one."""

@@ -1,0 +1,65 @@
+"""Runs beside the vcan interfaces, and starts programs there: one JSON request a line on stdin.
+
+Importing numba under emulation takes many seconds, so this process does that once, and runs each
+`iceman` command in a fork of itself.
+"""
+
+import json
+import multiprocessing
+import os
+import pkgutil
+import sys
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from iceman_edge import cli
+
+children: dict[int | None, BaseProcess] = {}
+
+
+def call(function: str, *arguments: object) -> Any:
+    return pkgutil.resolve_name(function)(*arguments)
+
+
+def start(words: list[str], out: str, err: str) -> int | None:
+    child = multiprocessing.get_context("fork").Process(target=_become, args=(words, out, err))
+    child.start()
+    children[child.pid] = child
+    return child.pid
+
+
+def _become(words: list[str], out: str, err: str) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for descriptor, path in ((2, err), (1, out)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    if words[0] == "iceman":
+        sys.exit(cli.main(words[1:]))
+    os.execvp(words[0], words)
+
+
+def status(pid: int, timeout: float) -> int | None:
+    children[pid].join(timeout)
+    return children[pid].exitcode
+
+
+def signal(pid: int, number: int) -> None:
+    if children[pid].is_alive():
+        os.kill(pid, number)
+
+
+def main() -> None:
+    requests = {"call": call, "start": start, "status": status, "signal": signal}
+    print(json.dumps("ready"), flush=True)
+    try:
+        for line in sys.stdin:
+            name, *arguments = json.loads(line)
+            if name == "quit":
+                break
+            print(json.dumps(requests[name](*arguments)), flush=True)  # type: ignore[operator]
+    finally:
+        for child in children.values():
+            child.kill()
+
+
+if __name__ == "__main__":
+    main()

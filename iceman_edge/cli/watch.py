@@ -1,0 +1,74 @@
+"""`iceman watch`."""
+
+import argparse
+from pathlib import Path
+
+from iceman_edge.gateway.buses import add_bus_arguments, bus_settings, pair
+from iceman_edge.gateway.channel import SILENCE_SECONDS
+from iceman_edge.gateway.filters import Filters
+from iceman_edge.gateway.outputs import KEEP_MEGABYTES, LOCAL_SYSLOG, Outputs
+from iceman_edge.gateway.service import BUFFER_BYTES, Gateway, as_process
+
+EXAMPLE = "iceman watch car.iceman -i socketcan -c can0 --jsonl alerts.jsonl"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detector", type=Path, help="the detector; SIGHUP loads it again")
+    add_bus_arguments(parser)
+    add = parser.add_argument_group("reception").add_argument
+    add(
+        "--map",
+        type=pair,
+        action="append",
+        default=[],
+        metavar="BUS=TRAINED",
+        help="the channel of the training captures that a channel stands for; repeatable",
+    )
+    add(
+        "--silence",
+        type=float,
+        default=SILENCE_SECONDS,
+        metavar="SECONDS",
+        help="report a channel that is quiet for so long (default: %(default)g)",
+    )
+    add(
+        "--buffer",
+        type=int,
+        default=BUFFER_BYTES,
+        metavar="BYTES",
+        help="SocketCAN's receive buffer (default: %(default)d)",
+    )
+    add = parser.add_argument_group("sinks").add_argument
+    add("--json", action="store_true", help="print JSON Lines, not text")
+    add("--jsonl", type=Path, metavar="FILE", help="also append JSON Lines to this file")
+    add(
+        "--syslog",
+        nargs="?",
+        const=LOCAL_SYSLOG,
+        metavar="ADDRESS",
+        help="also send to syslog: %(const)s, another socket, udp://HOST:PORT or tcp://HOST:PORT",
+    )
+    add(
+        "--metrics", metavar="[HOST:]PORT", help="serve Prometheus metrics (default host: loopback)"
+    )
+    add("--levels", type=Path, metavar="FILE.csv", help="write every frame's level")
+    add("--keep", type=Path, metavar="DIR", help="keep the frames around each incident here")
+    add(
+        "--keep-limit",
+        type=float,
+        default=KEEP_MEGABYTES,
+        metavar="MB",
+        help="the oldest kept frames make room beyond this (default: %(default)g)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    buses, filters = bus_settings(args), Filters(args.filter)
+    gateway = Gateway(args.detector, buses, dict(args.map), filters, args.silence, args.buffer)
+    outputs = Outputs(
+        args.json, args.jsonl, args.syslog, args.metrics, args.levels, args.keep, args.keep_limit
+    )
+    outputs.attach(gateway)
+    with as_process(gateway):
+        gateway.run()
+    return 0

@@ -1,0 +1,233 @@
+"""One live channel: scores its frames, and knows when it cannot see them all."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+
+import can
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.alerts.events import Alert, Counts, Event, Health, Scored, now
+from iceman_edge.captures.messages import from_messages
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.monitor import Update
+from iceman_edge.frames import CLASSIC_BYTES, ERROR, SECOND, Frames
+from iceman_edge.gateway.clock import MAX_SKEW, Clock
+from iceman_edge.gateway.filters import Filters
+from iceman_edge.gateway.throttle import Throttle
+from iceman_edge.jit import kernel
+
+SILENCE_SECONDS = 2.0
+
+# From linux/can/error.h: classes in the ID, and the controller's status in the second byte.
+CONTROLLER, BUS_OFF, RESTARTED = 0x04, 0x40, 0x100
+RX_OVERFLOW = 0x01
+
+
+class Channel:
+    """Its methods may be called from any thread. Whatever follows from them goes to `emit`."""
+
+    def __init__(
+        self,
+        name: str,
+        detector: Detector,
+        channel_map: Mapping[str, str],
+        emit: Callable[[Event | Scored], object],
+        filters: Filters | None = None,
+        silence: float = SILENCE_SECONDS,
+    ) -> None:
+        self.counts = Counts(name)
+        self._names, self._emit, self._silence = (name,), emit, silence
+        self._filters = filters or Filters()
+        self._monitor, self._hash = detector.monitor(channel_map), detector.hash
+        self._throttle, self._clock = Throttle(emit), Clock()
+        self._origin: int | None = None
+        self._lock = threading.RLock()
+
+    def process(self, frames: Frames) -> None:
+        """Take a batch of this channel's frames."""
+        with self._lock:
+            self._check_host_clock()
+            while len(frames):
+                plain = self._plain_frames(frames)
+                if plain == len(frames):
+                    self._score(frames)
+                    break
+                if plain:
+                    self._score(frames[:plain])
+                self._take_odd_frame(frames[plain : plain + 1])
+                frames = frames[plain + 1 :]
+            self._throttle.release()
+
+    def process_messages(self, messages: Sequence[can.Message]) -> None:
+        batch = from_messages(messages)
+        if self._origin is None:
+            skew = now() - int(batch.time[0])
+            self._origin = skew if abs(skew) > MAX_SKEW else 0
+        time, channel = batch.time + self._origin, np.zeros(len(batch), np.uint8)
+        columns = (time, batch.id, batch.flags, batch.length, channel, batch.data)
+        self.process(Frames(*columns, channels=self._names))
+
+    def idle(self) -> None:
+        """No frame is waiting."""
+        with self._lock:
+            self._check_host_clock()
+            if self._clock.awaited_step:
+                self._clock.last, self._clock.awaited_step = None, 0
+                self._publish(self._monitor.finish())
+            elif self._clock.last is not None:
+                self._publish(self._monitor.tick(self._clock.now()))
+            if self.counts.state == "active" and self._clock.quiet_seconds() > self._silence:
+                self._enter("silent", "bus_silent", f"no frame for {self._silence:g} s")
+            self._throttle.release()
+
+    def lost(self, count: int) -> None:
+        """So many frames were dropped after the last one processed."""
+        with self._lock:
+            self.counts.frames_lost += count
+            self._monitor.reset()
+            self.report("frames_lost", "the receive buffer overran", frames_lost=count)
+
+    def down(self, reason: str) -> None:
+        with self._lock:
+            self._monitor.reset()
+            self._origin = None
+            self._enter("down", "interface_down", f"the interface is down: {reason}")
+
+    def up(self) -> None:
+        with self._lock:
+            if self.counts.state == "down":
+                self._clock = Clock()
+                self._publish(self._monitor.finish())
+                self._enter("active", "interface_up", "the interface is up")
+
+    def report(self, action: str, message: str, **details: object) -> None:
+        with self._lock:
+            self._throttle.report(Health(action, message, self.counts.channel, details))
+
+    def use(self, detector: Detector, channel_map: Mapping[str, str]) -> None:
+        """Score with another detector from the next frame on."""
+        monitor = detector.monitor(channel_map)
+        with self._lock:
+            self._publish(self._monitor.finish())
+            self._monitor, self._hash = monitor, detector.hash
+
+    def finish(self) -> None:
+        with self._lock:
+            self._publish(self._monitor.finish())
+            self._throttle.flush()
+
+    def _plain_frames(self, frames: Frames) -> int:
+        if self.counts.state == "down":
+            self.up()
+        last = frames.time.item(0) if self._clock.last is None else self._clock.last
+        shortest, longest = self._clock.usual_gaps()
+        columns = (frames.time, frames.id, frames.flags, frames.length, frames.data)
+        return _count_plain(*columns, last, shortest, longest, self.counts.state == "active")
+
+    def _take_odd_frame(self, frame: Frames) -> None:
+        shortest, longest = self._clock.usual_gaps()
+        gap = 0 if self._clock.last is None else frame.time.item() - self._clock.last
+        if not shortest <= gap <= longest:
+            if not self._clock.awaited_step:
+                self._report_step("the frames' clock", gap)
+            self._clock.awaited_step = 0
+            self._publish(self._monitor.finish())
+            self._monitor.reset()
+        faults = _faults(frame.id.item(), frame.flags.item(), frame.length.item(), frame.data[0, 1])
+        if faults:
+            self._monitor.reset()
+        if faults & BUS_OFF:
+            self._enter("bus-off", "bus_off", "the controller is bus-off")
+        elif faults & RESTARTED or not frame.flags.item() & ERROR:
+            self._enter("active", "bus_active", "the bus is active again")
+        if faults & CONTROLLER:
+            self.report(
+                "controller_overrun", "the controller dropped frames, and did not count them"
+            )
+        self._score(frame)
+
+    def _score(self, frames: Frames) -> None:
+        counts, kept = self.counts, self._filters.apply(frames)
+        last = frames.time.item(-1)
+        update = self._monitor.process(kept) if len(kept) else self._monitor.tick(last)
+        errors = _tally(kept.flags, update.levels, counts.levels)
+        counts.error_frames += errors
+        counts.frames += len(frames) - errors
+        # A bus on which there are only errors is as good as silent.
+        if errors < len(frames):
+            self._clock.hear(last)
+        else:
+            self._clock.last = last
+        self._publish(update)
+        if len(kept):
+            self._emit(Scored(kept, update.levels))
+
+    def _publish(self, update: Update) -> None:
+        # The monitor goes on counting in an open incident, while a sink's thread may read it.
+        for incident in update.opened:
+            self.counts.incidents += 1
+            self._emit(Alert(copy(incident), True, self._hash))
+        for incident in update.closed:
+            self._emit(Alert(incident, False, self._hash))
+
+    def _enter(self, state: str, action: str, message: str) -> None:
+        if self.counts.state != state:
+            self.counts.state = state
+            self.report(action, message)
+
+    def _check_host_clock(self) -> None:
+        if step := self._clock.host_step():
+            self._monitor.reset()
+            self._report_step("the host's clock", step)
+
+    def _report_step(self, clock: str, step: int) -> None:
+        seconds = step / SECOND
+        self.report("clock_step", f"{clock} stepped by {seconds:+.3f} s", step_seconds=seconds)
+
+
+@kernel
+def _faults(identifier: int, flags: int, length: int, status: int) -> int:
+    """The classes of an error frame that mean blindness. CONTROLLER stands for its overflow."""
+    if not flags & ERROR or length != CLASSIC_BYTES:
+        return 0
+    return identifier & (BUS_OFF | RESTARTED | (CONTROLLER if status & RX_OVERFLOW else 0))
+
+
+@kernel
+def _count_plain(
+    time: NDArray[np.int64],
+    ids: NDArray[np.uint32],
+    flags: NDArray[np.uint8],
+    length: NDArray[np.uint8],
+    data: NDArray[np.uint8],
+    last: int,
+    shortest: int,
+    longest: int,
+    active: bool,
+) -> int:
+    """How many frames come before the first that changes the channel's health."""
+    for row in range(len(time)):
+        if (
+            not shortest <= time[row] - last <= longest
+            or _faults(
+                np.int64(ids[row]), np.int64(flags[row]), np.int64(length[row]), data[row, 1]
+            )
+            or not (active or flags[row] & ERROR)
+        ):
+            return row
+        last = time[row]
+    return len(time)
+
+
+@kernel
+def _tally(flags: NDArray[np.uint8], levels: NDArray[np.uint8], totals: NDArray[np.int64]) -> int:
+    """Add to the totals by level. Returns the number of error frames, which have none."""
+    errors = 0
+    for row in range(len(flags)):
+        if flags[row] & ERROR:
+            errors += 1
+        else:
+            totals[levels[row]] += 1
+    return errors

@@ -1,0 +1,25 @@
+"""Getting a detector ready for live channels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from iceman_edge.alerts.incidents import Grouper
+from iceman_edge.detector.detector import Detector
+from iceman_edge.frames import Frames
+from iceman_edge.gateway.channel import Channel
+from iceman_edge.gateway.filters import Filters
+
+
+def rehearse(detector: Detector, names: Sequence[str], channel_map: Mapping[str, str]) -> None:
+    """Refuse a detector that does not fit these channels, and load the kernels that it needs.
+
+    No real frame then waits for one to compile.
+    """
+    frame = replace(Frames.zeros(1), channels=tuple(names))
+    detector.monitor(channel_map).process(frame)
+    channel = Channel(names[0], detector, channel_map, lambda item: None, Filters(["0:0"]))
+    channel.process(replace(frame, channels=(names[0],)))
+    none = np.zeros(0, np.int64)
+    Grouper().add(none, none.astype(np.uint8), none, none.astype(np.bool_), [].__getitem__)

@@ -1,0 +1,217 @@
+"""The live loop: a receiving thread per channel, and a supervisor that signals steer."""
+
+import gc
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from iceman_edge.alerts.dispatch import Dispatcher, Outlet, losses
+from iceman_edge.alerts.events import Health
+from iceman_edge.alerts.wording import counted
+from iceman_edge.detector.detector import Detector
+from iceman_edge.errors import InputError
+from iceman_edge.gateway import systemd
+from iceman_edge.gateway.buses import BusSettings, cause, check_map
+from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
+from iceman_edge.gateway.filters import Filters
+from iceman_edge.gateway.fitting import rehearse
+from iceman_edge.gateway.sources import Source, SourceLost, open_source
+
+BUFFER_BYTES = 16 << 20
+POLL_SECONDS = 0.1
+CHECK_SECONDS = 0.25
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 5.0
+# How long a stop waits for frames that have already arrived. A flood never ends by itself.
+DRAIN_SECONDS = 5.0
+RELOAD, STOP = "reload", "stop"
+
+
+class Receiver(threading.Thread):
+    """Feeds one channel, and opens its source anew, with back-off, whenever that is lost."""
+
+    def __init__(self, channel: Channel, opener: Callable[[], Source]) -> None:
+        super().__init__(name=channel.counts.channel, daemon=True)
+        self.channel, self._opener = channel, opener
+        self.source: Source | None = opener()
+        self.crash: Exception | None = None
+        self.rounds = 0
+        self._stopping = threading.Event()
+        self._retry = FIRST_RETRY_SECONDS
+
+    def run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                self._step(POLL_SECONDS)
+            deadline = time.monotonic() + DRAIN_SECONDS
+            while self.source and self._step(0) and time.monotonic() < deadline:
+                pass
+        except Exception as error:
+            self.crash = error
+        finally:
+            self.close()
+
+    def _step(self, timeout: float) -> bool:
+        self.rounds += 1
+        if self.source is None:
+            self.channel.idle()
+            self._stopping.wait(self._retry)
+            self._retry = min(2 * self._retry, LONGEST_RETRY_SECONDS)
+            with suppress(InputError):
+                self.source = self._opener()
+            return False
+        try:
+            more = self.source.pump(self.channel, timeout)
+        except SourceLost as error:
+            self.close()
+            self.channel.down(str(error))
+            return False
+        self._retry = FIRST_RETRY_SECONDS
+        return more
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def close(self) -> None:
+        if self.source:
+            self.source.close()
+            self.source = None
+
+
+class Gateway:
+    """Add sinks to `dispatcher`, then `run`. Any thread or signal handler may reload or stop it."""
+
+    def __init__(
+        self,
+        detector: Path,
+        buses: Sequence[BusSettings],
+        channel_map: dict[str, str] | None = None,
+        filters: Filters | None = None,
+        silence: float = SILENCE_SECONDS,
+        buffer: int = BUFFER_BYTES,
+    ) -> None:
+        if not silence > 0:
+            raise InputError("--silence must be above zero")
+        if not 0 < buffer < 1 << 30:
+            raise InputError("--buffer must be above zero and below 1 GiB")
+        self.path, self._buses, self._buffer = detector, buses, buffer
+        self._names, self._map = [bus.name for bus in buses], channel_map or {}
+        check_map(self._map, self._names)
+        loaded = self._load()
+        self._hash = loaded.hash
+        self.dispatcher = Dispatcher()
+        self.channels = [
+            Channel(name, loaded, self._map, self.dispatcher.emit, filters, silence)
+            for name in self._names
+        ]
+        self.stdout: Outlet | None = None
+        self._requests: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def reload(self) -> None:
+        self._requests.put(RELOAD)
+
+    def stop(self) -> None:
+        self._requests.put(STOP)
+
+    def open(self, bus: BusSettings, channel: Channel) -> Source:
+        return open_source(bus, self._buffer, channel)
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self.dispatcher.close)
+            receivers = []
+            with ExitStack() as opened:
+                for bus, channel in zip(self._buses, self.channels, strict=True):
+                    receivers.append(Receiver(channel, partial(self.open, bus, channel)))
+                    opened.callback(receivers[-1].close)
+                opened.pop_all()
+            self._announce("started", f"watching {', '.join(self._names)} with")
+            for receiver in receivers:
+                receiver.start()
+            stack.callback(self._finish, receivers)
+            systemd.notify("READY=1")
+            self._supervise(receivers)
+
+    def _supervise(self, receivers: list[Receiver]) -> None:
+        rounds = [0] * len(receivers)
+        while True:
+            request = None
+            with suppress(queue.Empty):
+                request = self._requests.get(timeout=CHECK_SECONDS)
+            if request == STOP or self._reader_left():
+                return
+            if request == RELOAD:
+                self._reload()
+            for receiver in receivers:
+                if receiver.crash:
+                    raise receiver.crash
+            self.dispatcher.check()
+            # A receiver that hangs in a driver starves the watchdog, and systemd starts afresh.
+            if all(
+                receiver.rounds > seen for receiver, seen in zip(receivers, rounds, strict=True)
+            ):
+                rounds = [receiver.rounds for receiver in receivers]
+                systemd.notify("WATCHDOG=1")
+
+    def _reader_left(self) -> bool:
+        return self.stdout is not None and isinstance(self.stdout.failure, BrokenPipeError)
+
+    def _load(self) -> Detector:
+        detector = Detector.load(self.path)
+        rehearse(detector, self._names, self._map)
+        return detector
+
+    def _reload(self) -> None:
+        try:
+            detector = self._load()
+        except (InputError, OSError) as error:
+            problem = f"{self.path}: {cause(error)}" if isinstance(error, OSError) else error
+            self._announce("reload_failed", f"{problem}; keeping")
+            return
+        for channel in self.channels:
+            channel.use(detector, self._map)
+        self._hash = detector.hash
+        self._announce("reloaded", "now using")
+
+    def _announce(self, action: str, words: str) -> None:
+        message = f"{words} detector {self._hash[:12]}"
+        self.dispatcher.emit(Health(action, message, details={"detector": self._hash}))
+
+    def _finish(self, receivers: list[Receiver]) -> None:
+        systemd.notify("STOPPING=1")
+        for receiver in receivers:
+            receiver.stop()
+        for receiver in receivers:
+            receiver.join(2 * DRAIN_SECONDS)
+            receiver.channel.finish()
+        sinks = {name: lost for name, lost in self.dispatcher.flush().items() if any(lost.values())}
+        if self._reader_left():
+            sinks.pop("stdout", None)
+        counts = [channel.counts for channel in self.channels]
+        parts = [
+            f"stopped after {counted(sum(c.frames for c in counts), 'frame')}",
+            f"{sum(c.frames_lost for c in counts):,} lost",
+            counted(sum(c.incidents for c in counts), "incident"),
+            *(f"{name} missed {losses(lost)}" for name, lost in sinks.items()),
+        ]
+        details = {"channels": [c.as_dict() for c in counts], "sinks": sinks}
+        self.dispatcher.emit(Health("stopped", ", ".join(parts), details=details))
+
+
+@contextmanager
+def as_process(gateway: Gateway) -> Iterator[None]:
+    """Give this process over to a gateway: SIGHUP reloads it, SIGTERM and Ctrl-C stop it."""
+    actions = {"SIGHUP": gateway.reload, "SIGINT": gateway.stop, "SIGTERM": gateway.stop}
+    with ExitStack() as stack:
+        for name, action in actions.items():
+            if number := getattr(signal, name, None):
+                before = signal.signal(number, lambda *_, action=action: action())  # type: ignore[misc]
+                stack.callback(signal.signal, number, before)
+        # A full collection would otherwise walk every object of numba while frames wait.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        yield
