@@ -92,7 +92,7 @@ def scans(folder: Path, count: int, repeats: int) -> list[Row]:
     write_long_log(small, 1000)
     write_long_log(log, count)
     write_long_table(table, count)
-    rows = []
+    rows: list[Row] = []
     for name, path, peer, command in (
         ("small candump log", small, "python-can", PYTHON_CAN),
         ("long candump log", log, "python-can", PYTHON_CAN),

@@ -17,7 +17,6 @@ from iceman_edge.captures.fields import (
     MISSING_FIELD,
     NEEDS_FD_WIDTH,
     NEW_WORD,
-    NO_TIME,
     POINT,
     SPACE,
     WRONG_LENGTH,
@@ -30,11 +29,11 @@ from iceman_edge.captures.fields import (
     look_up,
     read_digits,
     read_pairs,
-    read_time,
     skip_blanks,
 )
 from iceman_edge.captures.parsing import Columns, Stop
 from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
+from iceman_edge.captures.times import NO_TIME, read_time
 from iceman_edge.frames import (
     BITRATE_SWITCH,
     CLASSIC_BYTES,

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,8 @@ MAX_CATEGORIES = 256
 MAX_KIND_LETTERS = 64
 _LARGEST = float(np.finfo(np.float32).max)
 _ADDRESS_OR_DATE = r"(?i)^\d+\.\d+\.\d+\.\d+|^[0-9a-f]*:[0-9a-f]*:|\d:\d\d|^\d+[-/.]\d+[-/.]\d+$"
+_NUMBER_LIKE = r"^[-+]?\d[\d\s.,']*%?$"
+_GROUPED = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 _LINE = "line"
 
 Words = dict[str, tuple[str, ...]]
@@ -103,11 +106,11 @@ class Cells:
         for at, name in enumerate(self.names):
             if at in barred or is_label_name(name):
                 continue
-            numbers = self._parse(at)
             if is_bookkeeping_name(name):
                 unfit.append(name)
                 continue
-            if 2 * numbers.count() >= self.columns[at].str.len_bytes().gt(0).sum():
+            numbers = self._parse(at)
+            if self._holds_numbers(at, numbers):
                 values.append(self._checked(at, numbers))
             elif self._names_things(at):
                 unfit.append(name)
@@ -163,16 +166,28 @@ class Cells:
                 raise self._fault(at, column == word, str(error)) from None
         return column.is_in(attacks).to_numpy(writable=True)
 
+    @cached_property
+    def _has_decimal_points(self) -> bool:
+        return any(
+            (column.str.contains(r"^-?\d*\.\d+$") & ~column.str.contains(_GROUPED)).any()
+            for column in self.columns
+        )
+
     def _parse(self, at: int) -> pl.Series:
         """Numbers, with null for a cell that is not one."""
         column = self.columns[at]
         numbers = column.cast(pl.Float64, strict=False)
+        if self.delimiter == ";":
+            grouped = column.str.contains(_GROUPED) & numbers.is_not_null()
+            if grouped.any() and not self._has_decimal_points:
+                what = "the point in {cell} may group thousands; save numbers without grouping"
+                raise self._fault(at, grouped, what)
         if not numbers.has_nulls():
             return numbers
         commas = column.str.contains(r"^[-+]?\d*,\d+([eE][-+]?\d+)?$")
         if commas.any():
-            grouped = column.filter(commas).str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all()
-            if column.str.contains(".", literal=True).any() or (grouped and self.delimiter != ";"):
+            unclear = self.delimiter != ";" and column.filter(commas).str.contains(_GROUPED).all()
+            if unclear or column.str.contains(".", literal=True).any():
                 what = "the comma in {cell} may group thousands; save numbers without grouping"
                 raise self._fault(at, commas, what)
         column = column.str.to_lowercase().replace({"false": "0", "true": "1"})
@@ -185,6 +200,15 @@ class Cells:
             raise self._fault(at, missing, what)
         # A rate over no time is infinite in some exports. Trees need only its order.
         return numbers.clip(-_LARGEST, _LARGEST).to_numpy().astype(np.float32)
+
+    def _holds_numbers(self, at: int, numbers: pl.Series) -> bool:
+        """Whether most cells are numbers, or are meant to be: `12 000`, `15%`."""
+        column = self.columns[at]
+        filled = (column != "").sum()
+        if 2 * numbers.count() >= filled:
+            return True
+        meant = column.str.contains(_NUMBER_LIKE) & ~column.str.contains(_ADDRESS_OR_DATE)
+        return 2 * (meant | numbers.is_not_null()).sum() >= filled
 
     def _names_things(self, at: int) -> bool:
         distinct = self.columns[at].unique()

@@ -83,7 +83,8 @@ def column_names(sheet: Sheet) -> tuple[list[str], bool]:
         refuse_rows_above(sheet)
     if _KDD_FEATURES <= len(cells) <= len(NSL_KDD):
         same = [*map(plain_name, cells[:_KDD_FEATURES])] == [*map(plain_name, NSL_KDD[:-2])]
-        if same or (not headed and cells[1].lower() in ("tcp", "udp", "icmp")):
+        words_first = not any(map(is_number, cells[1:4])) and is_number(cells[0])
+        if same or (not headed and words_first):
             # Copies name the difficulty column freely: "level", "score", "last_flag".
             pairs = zip(cells, NSL_KDD, strict=False)
             return [

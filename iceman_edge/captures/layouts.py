@@ -35,7 +35,8 @@ class Layout:
     length_unit: int = 1
 
 
-_TIME = r"\d+(?:[.,]\d+)?"
+_TIME = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
+_DLC = r"\d(?:[.,]0)?"
 _HEX = "[0-9a-f]"
 
 LAYOUTS = (
@@ -58,12 +59,12 @@ LAYOUTS = (
     Layout("can-train-and-test", header="timestamp arbitrationid datafield attack"),
     Layout(
         "Car-Hacking",
-        row=rf"{_TIME}\|{_HEX}+\|\d(?:\|{_HEX}{{1,2}}){{0,8}}\|+[rt]\|*",
+        row=rf"{_TIME}\|{_HEX}+\|{_DLC}(?:\|{_HEX}{{1,2}}){{0,8}}\|+[rt]\|*",
         roles=(TIME, ID, LENGTH, *[BYTE] * 8, LABEL),
     ),
     Layout(
         "ReCAN",
-        row=rf"{_TIME}\|[a-z]+\d+\|{_HEX}+\|\d\|(?:[01]{{8}})*\|*",
+        row=rf"{_TIME}\|[a-z]+\d+\|{_HEX}+\|{_DLC}\|(?:[01]{{8}})*\|*",
         roles=(TIME, CHANNEL, ID, LENGTH, PAYLOAD),
         data_base=2,
     ),

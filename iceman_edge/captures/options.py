@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 
 BASES = {"hex": 16, "dec": 10, "bin": 2}
@@ -32,6 +33,14 @@ class ReadOptions:
     attack_labels: tuple[str, ...] = ()
     benign_labels: tuple[str, ...] = ()
     labels: StrPath | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in ("base", BASES), ("data_base", BASES), ("time_unit", TIME_UNITS):
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"{name} must be one of {', '.join(choices)}")
+        for name in "data_columns", "ignore_columns", "attack_labels", "benign_labels":
+            if isinstance(getattr(self, name), str):
+                raise InputError(f"{name} must be a tuple of strings, not one string")
 
 
 DEFAULTS = ReadOptions()

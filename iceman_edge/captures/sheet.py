@@ -1,6 +1,7 @@
 """Finds the table in a text, whatever its delimiter and whatever stands above it."""
 
 import csv
+import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,8 +9,12 @@ from dataclasses import dataclass
 from iceman_edge.captures.source import fault_at, quote
 from iceman_edge.errors import InputError
 
+log = logging.getLogger(__name__)
+
 DELIMITERS = ",;\t| "
 MAX_TITLE_LINES = 100
+# A wider line is no header of frames or windows, and would be slow to try as one.
+MAX_DELIMITERS = 256
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -79,7 +84,9 @@ def find_sheet(name: str, lines: list[str], starts: Callable[[list[str]], bool])
     """The table that begins at the first line whose cells `starts` accepts."""
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in DELIMITERS:
-            if delimiter in line and starts(cells := split(line, delimiter)):
+            if 0 < line.count(delimiter) < MAX_DELIMITERS and starts(
+                cells := split(line, delimiter)
+            ):
                 return Sheet(name, lines, index, delimiter, cells)
     return None
 
@@ -89,9 +96,11 @@ def refuse_rows_above(sheet: Sheet) -> None:
     for number, cells in sheet.rows(0):
         if number > sheet.first:
             return
-        if cells[0] == sheet.cells[0] or (len(cells) > 1 and is_number(cells[0])):
-            what = f"{quote(sheet.lines[number - 1])} is not a row like those below it"
-            raise fault_at(sheet.name, number, what)
+        line = quote(sheet.lines[number - 1])
+        wide = sheet.delimiter != " " and sum(map(bool, cells)) >= min(4, len(sheet.cells))
+        if wide or cells[0] == sheet.cells[0] or is_number(cells[0]):
+            raise fault_at(sheet.name, number, f"{line} is not a row like those below it")
+        log.warning("%s, line %d: %s is taken for a title", sheet.name, number, line)
 
 
 def text_cell(text: str) -> str:

@@ -45,7 +45,7 @@ def read_table(
         return repeated or not any(cells) or is_comment(line)
 
     complaints = {
-        fields.BAD_TIME: "{field} is not a time",
+        fields.BAD_TIME: f"{{field}} is not a time in {layout.time_unit}",
         fields.BAD_ID: f"{{field}} is not a {_BASE_NAMES[layout.id_base]} ID of up to 29 bits",
         fields.BAD_LENGTH: "{field} is not the length of a frame",
         fields.BAD_DATA: f"{{field}} is not data in {_BASE_NAMES[layout.data_base]} bytes",

@@ -17,7 +17,6 @@ from iceman_edge.captures.fields import (
     MISSING_FIELD,
     NEEDS_FD_WIDTH,
     NEW_WORD,
-    NO_TIME,
     QUOTE,
     WRONG_LENGTH,
     Bytes,
@@ -27,11 +26,11 @@ from iceman_edge.captures.fields import (
     is_length,
     look_up,
     read_digits,
-    read_time,
 )
 from iceman_edge.captures.parsing import Columns, Stop
 from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.captures.roles import BYTE, CHANNEL, ID, LABEL, LENGTH, PAYLOAD, SKIP, TIME
+from iceman_edge.captures.times import NO_TIME, read_time
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.jit import inline, kernel
 

@@ -3,7 +3,8 @@
 import logging
 import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
+from statistics import median
 
 from iceman_edge.captures import roles
 from iceman_edge.captures.layouts import Layout, layout_of_header, layout_of_row
@@ -24,6 +25,9 @@ from iceman_edge.frames import FD_BYTES
 log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 5000
+# If frames usually came further apart than this many seconds, the times may well be milliseconds.
+_SLOWEST_GAP = 0.1
+_MIN_GAPS = 50
 _HEX_NUMBER = re.compile("(0x)?[0-9a-f]+", re.IGNORECASE)
 
 
@@ -200,7 +204,12 @@ def _time_unit(sheet: Sheet, name: str, values: list[str]) -> str:
     for unit, spellings in roles.UNIT_NAMES.items():
         if re.fullmatch(f"{roles.TIME_NAME}(?:{spellings})", name):
             return unit
-    if not values or any(re.search(r"[.,]\d*[1-9]|^\d{4}-", value) for value in values):
+    numbers = [float(value.replace(",", ".")) for value in values if is_number(value)]
+    if not numbers:
+        return "s"
+    gap = median(abs(later - time) for time, later in pairwise([numbers[0], *numbers]))
+    too_slow = len(numbers) >= _MIN_GAPS and gap > _SLOWEST_GAP
+    if any(number % 1 for number in numbers) and not too_slow:
         return "s"
     raise InputError(
         f"{sheet.name}: the unit of times such as {quote(values[0])} is not clear;"

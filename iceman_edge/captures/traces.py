@@ -8,7 +8,7 @@ from typing import TextIO, cast
 
 import can
 
-from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID
+from iceman_edge.captures.protocol import FD_LENGTHS
 from iceman_edge.captures.source import Damage, quote
 from iceman_edge.frames import CLASSIC_BYTES
 
@@ -33,8 +33,6 @@ class Trace(io.TextIOBase):
             for message in self._reader():
                 self._owes_message = False
                 self._complete(message)
-                if message.arbitration_id > MAX_EXTENDED_ID or len(message.data) not in FD_LENGTHS:
-                    raise self._damage()
                 yield message
         except (ValueError, LookupError, ArithmeticError) as error:
             raise self._damage() from error

@@ -14,6 +14,7 @@ import can
 from iceman_edge.captures.blf import read_blf
 from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.messages import from_messages, to_messages
+from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID, MAX_SECONDS
 from iceman_edge.captures.source import Damage, Source, fault_at
 from iceman_edge.captures.traces import AscTrace, TrcTrace
 from iceman_edge.errors import InputError
@@ -52,6 +53,7 @@ def _batches(messages: Iterable[can.Message]) -> Iterator[Frames]:
     batch = []
     try:
         for message in messages:
+            _check(message)
             batch.append(message)
             if len(batch) == BATCH_MESSAGES:
                 yield from_messages(batch, channels)
@@ -62,6 +64,15 @@ def _batches(messages: Iterable[can.Message]) -> Iterator[Frames]:
         raise
     if batch:
         yield from_messages(batch, channels)
+
+
+def _check(message: can.Message) -> None:
+    if not abs(message.timestamp) < MAX_SECONDS:
+        raise Damage(f"{message.timestamp} is not a time")
+    if not 0 <= message.arbitration_id <= MAX_EXTENDED_ID:
+        raise Damage(f"{message.arbitration_id:#x} is not an ID of up to 29 bits")
+    if len(message.data) not in FD_LENGTHS or message.dlc < 0:
+        raise Damage("a frame has an impossible length")
 
 
 def _read_mf4(source: Source) -> Iterator[can.Message]:

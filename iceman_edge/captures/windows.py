@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.captures.labels import Labels
 from iceman_edge.captures.options import ReadOptions
-from iceman_edge.captures.protocol import MAX_EXTENDED_ID
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_SECONDS
 from iceman_edge.captures.sheet import find_sheet, is_comment, is_number, lines_of, plain_name
 from iceman_edge.captures.source import open_source, quote, take_head
 from iceman_edge.errors import InputError
@@ -184,7 +184,7 @@ def _identifier(word: str) -> int:
 
 
 def _microseconds(cell: str) -> int:
-    if is_number(cell) and abs(float(cell.replace(",", "."))) < 1e11:
+    if is_number(cell) and abs(float(cell.replace(",", "."))) < MAX_SECONDS:
         return round(Decimal(cell.replace(",", ".")) * SECOND)
     try:
         moment = datetime.fromisoformat(cell)

@@ -42,6 +42,7 @@ def samples(folder):
         for message in to_messages(frames):
             writer(message)
     texts = [*LAYOUTS.values(), SCREEN, ASC, TRC_1, TRC_2, TABLE, 'id,data\n1a,"[200, 10]"\n']
+    texts.append("id,data,time\n1a,0b,2024-02-29T10:00:00.5+02:00\n")
     binary = [format_header(frames) + format_rows(frames), (folder / "sample.blf").read_bytes()]
     return [text.encode() for text in texts] + binary + [format_frames(frames)] * 4 + [WINDOWS]
 

@@ -111,3 +111,10 @@ def test_bad_rows(tmp_path, row, message):
     options = {"label_column": "class"} if "column 'class'" in message else {}
     with pytest.raises(InputError, match=message):
         read(tmp_path, f"a,b,label,class\n1,2,0,0\n\n1,2,1,1\n{row}\n", **options)
+
+
+def test_grouped_thousands_are_not_misread(tmp_path):
+    for cell, message in ("12.345", "may group thousands"), ("12\xa0345", "not a number"):
+        with pytest.raises(InputError, match=f"line 2: column 'a': .*{message}"):
+            read(tmp_path, f"a;b\n{cell};1\n{cell};2\n")
+    assert read(tmp_path, "a;b\n12.375;0.5\n").values.tolist() == [[12.375, 0.5]]

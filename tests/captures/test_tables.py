@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from iceman_edge.captures import ReadOptions
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, FD, REMOTE
 from tests.captures.traffic import read_text, rows
@@ -109,9 +110,10 @@ def test_a_bad_row_is_named(tmp_path, row, message):
         read_text(tmp_path, f"Title\n\n{SURVIVAL}{row}\n")
 
 
-def test_a_damaged_first_row_is_not_a_title(tmp_path):
+@pytest.mark.parametrize("row", ["0.5,01a0,8,zz,R", "0.5", "#N/A,01a0,1,00,R"])
+def test_a_damaged_first_row_is_not_a_title(tmp_path, row):
     with pytest.raises(InputError, match="line 1: "):
-        read_text(tmp_path, "0.5,01a0,8,zz,R\n" + LAYOUTS["car-hacking"])
+        read_text(tmp_path, f"{row}\n{LAYOUTS['car-hacking']}")
 
 
 def test_joined_files_repeat_their_header(tmp_path):
@@ -145,6 +147,8 @@ def test_an_open_question_is_asked(tmp_path, row, question, answer, frame):
         "t_us;ID;DLC;data\n2000;1a;2;c8:0a:00:00:00:00:00:00\n",
         ",datetime,id,data\n0,1970-01-01T00:00:00.002Z,1a,C80A\n",
         "d1,id,d0,time\n0a,1a,c8,0.002\n",
+        "time,id,data\n1969-12-31 22:30:00.002-01:30,1a,C80A\n",
+        "time,id,data\n0:00:00.002,1a,C80A\n",
         "time id d0 d1\n0.002 1a c8 0a\n",
     ],
 )
@@ -214,3 +218,16 @@ def test_a_header_that_cannot_be_followed(tmp_path, header, message):
 def test_an_unused_column_is_reported(tmp_path, caplog):
     assert read_text(tmp_path, "id,data,evil\n1a,0b,1\n").attack is None
     assert "columns not used: 'evil'" in caplog.text
+
+
+def test_fractions_too_far_apart_for_seconds_are_asked_about(tmp_path):
+    text = "time,id,data\n" + "".join(f"{step * 0.25},1a,0b\n" for step in range(100))
+    with pytest.raises(InputError, match="--time-unit"):
+        read_text(tmp_path, text)
+    assert read_text(tmp_path, text, time_unit="ms").time[1] == 250
+
+
+@pytest.mark.parametrize("options", [{"base": "oct"}, {"attack_labels": "bad"}])
+def test_options_are_checked(options):
+    with pytest.raises(InputError, match="must be"):
+        ReadOptions(**options)
