@@ -1,10 +1,12 @@
 """Output files that appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from iceman_edge.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
@@ -33,3 +35,14 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_output(path: StrPath, inputs: Iterable[StrPath | None]) -> None:
+    """Refuse, before long work starts, an output that cannot be written or that is an input."""
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {target.parent}")
+    if target.is_dir():
+        raise InputError(f"{path}: is a folder")
+    if target.is_file() and any(Path(i).exists() and target.samefile(i) for i in inputs if i):
+        raise InputError(f"{path}: is also an input, and would be overwritten")

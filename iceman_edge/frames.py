@@ -77,15 +77,17 @@ class Frames:
             id=np.concatenate([batch.id for batch in batches]),
             flags=np.concatenate([batch.flags for batch in batches]),
             length=np.concatenate([batch.length for batch in batches]),
-            channel=np.concatenate([batch._channel_among(channels) for batch in batches]),
+            channel=np.concatenate([batch.on_channels(channels).channel for batch in batches]),
             data=np.concatenate([batch.payload(width) for batch in batches]),
             attack=np.concatenate(labels) if len(labels) == len(batches) else None,
             channels=channels,
             timed=all(batch.timed for batch in batches),
         )
 
-    def _channel_among(self, channels: tuple[str, ...]) -> NDArray[np.uint8]:
-        return np.array([channels.index(name) for name in self.channels], np.uint8)[self.channel]
+    def on_channels(self, channels: tuple[str, ...]) -> "Frames":
+        """The same frames, with their channels numbered as in a list that has them all."""
+        numbers = np.array([channels.index(name) for name in self.channels], np.uint8)
+        return replace(self, channel=numbers[self.channel], channels=channels)
 
     def payload(self, width: int) -> NDArray[np.uint8]:
         """`data`, padded with zeros to at least `width` bytes."""

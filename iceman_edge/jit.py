@@ -1,16 +1,25 @@
 """How kernels are compiled: cached on disk, with the GIL released, and without bounds checks."""
 
+import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import TypeVar, cast
 
 import numba
+from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls."""
+    # numba checks only a kernel's own file, and would go on running old copies of helpers from
+    # other files. It names the cache after the function, so the name carries their checksum.
+    function.__qualname__ += f"_{_helpers_checksum(function.__module__):08x}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     # Raised where no folder is writable. The kernel is then compiled in each process.
     with suppress(RuntimeError):
@@ -21,3 +30,19 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a helper into the kernels that call it."""
     return cast(F, numba.njit(forceinline=True, nogil=True, error_model="numpy")(function))
+
+
+@cache
+def _helpers_checksum(name: str) -> int:
+    """Of a module's source, and of the modules of ours that its compiled functions can reach."""
+    module = sys.modules[name]
+    sources = {
+        value.__name__ if isinstance(value, ModuleType) else value.py_func.__module__
+        for value in vars(module).values()
+        if isinstance(value, ModuleType) or is_jitted(value)
+    }
+    checksum = zlib.crc32(Path(str(module.__file__)).read_bytes())
+    for source in sorted(sources - {name}):
+        if source.startswith("iceman_edge."):
+            checksum = zlib.crc32(b"%d" % _helpers_checksum(source), checksum)
+    return checksum

@@ -46,6 +46,13 @@ class Budget:
         """The paper's budget: a share of each feature's range, which for a byte is 255."""
         return cls(bytes=int(255 * epsilon) if 0 <= epsilon <= 1 else 0, epsilon=epsilon)
 
+    def describe(self, features: str) -> str:
+        """In words, as far as it bears on a kind of features."""
+        if features == "flow":
+            return f"{self.epsilon:g} of each column's range"
+        timing = f", and {100 * self.timing:g}% of the period" if features == "bus" else ""
+        return f"{self.bytes} per byte{timing}"
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 

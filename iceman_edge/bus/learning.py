@@ -1,14 +1,13 @@
 """Builds a bus profile from clean traffic and, where there is one, a DBC."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
 from iceman_edge.bus import checksums, payloads
+from iceman_edge.bus.clocks import unbroken_stretches
 from iceman_edge.bus.dbc import Database, Declared
 from iceman_edge.bus.profile import MAX_MESSAGES, Profile
-from iceman_edge.bus.silence import LOG_GAP
 from iceman_edge.bus.tables import (
     LIMIT,
     MESSAGE,
@@ -27,17 +26,6 @@ from iceman_edge.frames import REMOTE, Frames
 
 # One page: its multiplexer value, its rules and its limits.
 _Page = tuple[int, np.ndarray, list[tuple[int, int, int, int]]]
-
-
-def unbroken_stretches(frames: Frames) -> Iterator[Frames]:
-    """Each channel's traffic, cut where its clock jumps or the log has a gap."""
-    for channel in range(len(frames.channels)):
-        traffic = frames if len(frames.channels) == 1 else frames[frames.channel == channel]
-        # Loggers with several receive buffers step back a little without any break.
-        breaks = np.flatnonzero(np.abs(np.diff(traffic.time)) > LOG_GAP) + 1
-        for start, stop in pairwise([0, *breaks, len(traffic)]):
-            if stop > start:
-                yield traffic[start:stop]
 
 
 def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Profile:

@@ -6,7 +6,7 @@ arguments, which is what lets `bus.bounds` run the tracker on intervals.
 
 import numpy as np
 
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, kernel
 
 NAMES = (
     "unknown_id",
@@ -206,3 +206,13 @@ def is_foreign(signs: np.ndarray) -> bool:
 def refusals(message: np.record, signs: np.ndarray) -> int:
     """How many foreign frames in a row are refused before one becomes the reference."""
     return message.hold if signs[WILD_BYTES] >= MANY_WILD else 1
+
+
+@kernel
+def are_suspect(rows: np.ndarray) -> np.ndarray:
+    """Whether each row is more than the tracker puts down to a change of state."""
+    suspect = np.empty(len(rows), np.bool_)
+    for i, signs in enumerate(rows):
+        unknown = signs[UNKNOWN_ID] + signs[WRONG_LENGTH] > 0
+        suspect[i] = unknown or is_intruder(signs) or is_foreign(signs)
+    return suspect

@@ -3,12 +3,13 @@
 The tracker follows each ID on its own, so many IDs can be under attack at once.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from iceman_edge.bus.clocks import unbroken_stretches
 from iceman_edge.bus.tables import frame_keys, group_rows
 from iceman_edge.frames import EXTENDED, REMOTE, Frames
 
@@ -16,6 +17,9 @@ _UNTIMED_SPACING = 500
 _EPISODE = 12  # real frames of one ID that an attack runs beside
 _REST = 24  # and that pass before the next, for the tracker to settle
 _MOST_FLOODED = 40
+_STRETCHES = 8
+_SAMPLED_FRAMES = 80_000
+_SAMPLED_EPISODES = 1000
 
 
 class _Victim(NamedTuple):
@@ -137,3 +141,14 @@ def with_attacks(clean: Frames, random: np.random.Generator, most_episodes: int)
     mixed = Frames.concatenate([replace(frames, attack=masqueraded), *injected])
     mixed = mixed[np.argsort(mixed.time, kind="stable")]
     return mixed if clean.timed else replace(mixed, time=np.zeros_like(mixed.time))
+
+
+def attacked_samples(clean: Sequence[Frames], random: np.random.Generator) -> Iterator[Frames]:
+    """A bounded amount of attacked traffic, from the longest stretches of clean captures."""
+    stretches = [stretch for frames in clean for stretch in unbroken_stretches(frames)]
+    stretches = sorted(stretches, key=len, reverse=True)[:_STRETCHES]
+    for stretch in stretches:
+        count = _SAMPLED_FRAMES // len(stretches)
+        start = random.integers(max(len(stretch) - count, 0) + 1)
+        sample = stretch[start : start + count]
+        yield with_attacks(sample, random, _SAMPLED_EPISODES // len(stretches))

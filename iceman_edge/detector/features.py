@@ -5,7 +5,7 @@ attacker who changes the `movable` frames can make of each row.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.bus import signs
 from iceman_edge.bus.budget import Budget, Reach
+from iceman_edge.bus.clocks import with_usable_clock
 from iceman_edge.bus.profile import Profile
 from iceman_edge.bus.tracker import new_state, track_all
 from iceman_edge.captures.flows import FlowTable
@@ -40,10 +41,10 @@ class FrameFeatures:
         require(self.channels and all(type(name) is str for name in self.channels), "bad channels")
 
     @classmethod
-    def fitting(cls, frames: Frames) -> "FrameFeatures":
+    def fitting(cls, captures: Sequence[Frames]) -> "FrameFeatures":
         """Features that cover the longest of the frames."""
-        width = max(int(frames.length.max()), CLASSIC_BYTES)
-        return cls(("dlc", "id", *(f"byte{b}" for b in range(width))), frames.channels)
+        width = max(CLASSIC_BYTES, *(int(frames.length.max()) for frames in captures))
+        return cls(("dlc", "id", *(f"byte{b}" for b in range(width))), captures[0].channels)
 
     @property
     def width(self) -> int:
@@ -86,7 +87,7 @@ class BusFeatures:
 
     def fitted(self, frames: Frames) -> Frames:
         """The frames with the profile's channel numbers, and payloads wide enough for it."""
-        frames = ChannelMatcher(self.channels).renumber(frames)
+        frames = ChannelMatcher(self.channels).renumber(with_usable_clock(frames))
         return replace(frames, data=frames.payload(self.profile.width))
 
     def rows(self, frames: Frames) -> Ints:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.alerts.incidents import Grouper, Incident
 from iceman_edge.bus import reasons, silence
+from iceman_edge.bus.clocks import is_coarse
 from iceman_edge.bus.tables import frame_keys
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
@@ -51,6 +52,7 @@ class Monitor:
         self._busy: set[str] = set()  # channels with an open incident
         self._position = 0
         self.clock_jumps = 0
+        self.coarse_clock = False
 
     def levels(self, frames: Frames) -> NDArray[np.uint8]:
         """Only the levels, for callers that want no incidents."""
@@ -107,6 +109,9 @@ class Monitor:
         return (flags & ERROR == 0) & (self._numbers[frames.channel] != SKIP)
 
     def _score(self, frames: Frames) -> Scored:
+        self.coarse_clock = self.coarse_clock or is_coarse(frames)
+        if self.coarse_clock:
+            frames = replace(frames, timed=False)
         if self._renumbers:
             frames = replace(frames, channel=self._numbers[frames.channel].astype(np.uint8))
         return self._scorer.score(frames)

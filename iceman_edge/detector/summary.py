@@ -1,0 +1,170 @@
+"""A detector described: as JSON, and in words."""
+
+from typing import Any
+
+from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.bus import reasons
+from iceman_edge.bus.profile import Profile
+from iceman_edge.detector import container
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import BusFeatures
+from iceman_edge.errors import InputError
+
+_CONFLICTS_SHOWN = 3
+_HOURS_TO_SHOW_ONE = 15  # three held-out hours without an incident, and four fifths to train on
+_OUTCOMES = {
+    "conflict": "can reach traffic that passes for clean",
+    "evadable": "can evade otherwise",
+    "undecided": "undecided",
+    "missed": "missed even unchanged",
+}
+
+
+def summarize(detector: Detector) -> dict[str, Any]:
+    features, ensemble = detector.features, detector.grader.ensemble
+    return {
+        **detector.report,
+        "kind": "detector",
+        "format": container.VERSION,
+        "hash": detector.hash,
+        "features": features.kind,
+        "feature_names": list(features.names),
+        "channels": list(features.channels),
+        "trees": len(ensemble.roots),
+        "nodes": len(ensemble.feature),
+        "budget": detector.budget.as_dict(),
+        "profile": _profile(features.profile) if isinstance(features, BusFeatures) else None,
+    }
+
+
+def _profile(profile: Profile) -> dict[str, Any]:
+    messages = profile.tables.messages
+    return {
+        "timed": profile.timed,
+        "messages": [
+            {
+                "channel": profile.channels[message["channel"]],
+                "message": reasons.subject(profile, index),
+                "length": int(message["width"]),
+                "period_ms": int(message["period"]) / 1000 if message["cyclic"] else None,
+                "counter": bool(message["counter_mask"]),
+                "checksum": bool(message["checksum"]),
+                "multiplexer": bool(message["mux_mask"]),
+                "silence": bool(message["silence"]),
+            }
+            for index, message in enumerate(messages)
+        ],
+    }
+
+
+def format_summary(detector: Detector) -> str:
+    summary = summarize(detector)
+    lines = [
+        ("Detector", summary["hash"][:16]),
+        *([("Bus", line) for line in _bus(summary["profile"])] if summary["profile"] else []),
+        (
+            "Ensemble",
+            f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}, on {summary['features']} features",
+        ),
+        ("Budget", detector.budget.describe(summary["features"])),
+    ]
+    try:
+        lines += _training(summary) if detector.report else []
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"the detector's training report is not valid: {error!r}") from error
+    shown = [
+        label if label != before else ""
+        for (label, _), (before, _) in zip(lines, [("", ""), *lines], strict=False)
+    ]
+    return "\n".join(
+        f"{label:13}{printable(text)}" for label, (_, text) in zip(shown, lines, strict=True)
+    )
+
+
+def _bus(profile: dict[str, Any]) -> list[str]:
+    messages = profile["messages"]
+    cyclic, counters, checksums, multiplexers = (
+        sum(bool(message[key]) for message in messages)
+        for key in ("period_ms", "counter", "checksum", "multiplexer")
+    )
+    lines = [
+        f"{counted(len(messages), 'ID')}: {cyclic} cyclic, {counters} with a counter, "
+        f"{checksums} with a checksum, {multiplexers} multiplexed"
+    ]
+    return lines if profile["timed"] else [*lines, "No usable timestamps: timing is not checked."]
+
+
+def _minutes(seconds: float) -> str:
+    return f"{seconds / 60:,.{2 if seconds < 600 else 0}f} minutes"
+
+
+def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    data, hardening = summary["data"], summary["hardening"]
+    noun = "flow" if summary["features"] == "flow" else "frame"
+    span = f" ({_minutes(data['seconds'])})" if data["seconds"] else ""
+    made_up = ", and attacks made up on the clean traffic" if summary["synthetic_attacks"] else ""
+    lines = [
+        ("Training", f"{summary['model']}; {counted(data['rows'], noun)}{span}"),
+        ("Training", f"{counted(data['labelled_attacks'], f'labelled attack {noun}')}{made_up}"),
+        (
+            "Regions",
+            f"{hardening['rule']} rule: {hardening['evasion_boxes']} for evasions, "
+            f"{hardening['false_alarm_boxes']} for false alarms, "
+            f"{counted(hardening['intervals'], 'interval')}",
+        ),
+    ]
+    lines += [("Certificate", line) for line in certificate_lines(summary["certificate"], noun)]
+    lines += [
+        (
+            "Conflicts",
+            f"{conflict['rows']:,} x {_row(conflict['attack'])} -> {_row(conflict['clean'])}",
+        )
+        for conflict in hardening.get("conflicts", [])[:_CONFLICTS_SHOWN]
+    ]
+    if summary["calibration"]:
+        lines += [("False alarms", line) for line in _calibration(summary["calibration"])]
+    return lines
+
+
+def _row(values: dict[str, float]) -> str:
+    return " ".join(f"{name}={value:g}" for name, value in values.items()) or "an ordinary frame"
+
+
+def certificate_lines(counts: dict[str, int], noun: str) -> list[str]:
+    share = counts["proved"] / max(counts["attacks"], 1)
+    rest = [f"{counts[key]:,} {words}" for key, words in _OUTCOMES.items() if counts[key]]
+    return [
+        f"{counts['proved']:,} of {counted(counts['attacks'], f'known attack {noun}')} "
+        f"({int(1000 * share) / 10}%) stay at level 1 or 2 under every change within budget",
+        *([", ".join(rest)] if rest else []),
+    ]
+
+
+def _calibration(measured: dict[str, Any]) -> list[str]:
+    span = f" ({_minutes(measured['seconds'])})" if measured["seconds"] else ""
+    lines = [
+        f"{counted(measured['false_incidents'], 'incident')} and "
+        f"{counted(measured['false_frames'], 'frame')} in {measured['frames']:,} held-out clean "
+        f"frames{span}"
+    ]
+    if measured["false_frames"] < measured["false_frames_before"]:
+        lines.append(
+            f"The threshold was raised to get there, from {measured['false_incidents_before']:,}."
+        )
+    if measured["unknown_id_frames"]:
+        lines.append(f"{measured['unknown_id_frames']:,} have IDs that the rest of training lacks.")
+    budget, bound = measured["budget_per_hour"], measured["bound_per_hour"]
+    if measured["budget_met"] is False:
+        lines.append(
+            f"The budget of {budget:g} an hour is not met. Train on more, and more varied, traffic."
+        )
+    if bound is None:
+        return [*lines, "Without timestamps, no rate per hour can be given."]
+    lines.append(
+        f"That shows fewer than {bound:,.{1 if bound < 10 else 0}f} an hour (95% confidence), in the vehicle states captured."
+    )
+    if budget and bound > budget:
+        lines.append(
+            f"To show {budget:g} an hour takes about {_HOURS_TO_SHOW_ONE / budget:,.3g} hours of captures."
+        )
+    return lines

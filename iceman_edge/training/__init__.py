@@ -1,0 +1,1 @@
+"""From captures, or from a user's model, to a detector."""

@@ -1,0 +1,68 @@
+"""Sets the ensemble's threshold by a false-alarm budget, on clean traffic that it has not seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaincinv
+
+from iceman_edge.alerts.incidents import QUIET
+from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.ensemble.tables import Ints
+from iceman_edge.training.material import QuietTraffic
+
+HOUR = 3600
+# One odd frame must not be allowed to buy silence at the price of the whole detector.
+_LEAST_RECALL_KEPT = 0.95
+_UNTIMED_FRAMES_PER_SECOND = 2000
+
+
+def hourly_bound(incidents: int, seconds: float) -> float:
+    """The 95% upper confidence bound on a Poisson rate."""
+    return float(gammaincinv(incidents + 1, 0.95)) * HOUR / seconds
+
+
+def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
+    clock = (
+        quiet.time if quiet.seconds else np.arange(len(flagged)) * 1e6 / _UNTIMED_FRAMES_PER_SECOND
+    )
+    keys, clock = np.where(quiet.strangers, -1, quiet.keys)[flagged], clock[flagged]
+    order = np.argsort(keys, kind="stable")
+    follows = (np.diff(keys[order]) == 0) & (np.abs(np.diff(clock[order])) <= QUIET)
+    return len(keys) - int(follows.sum())
+
+
+def calibrate(
+    ensemble: Ensemble, quiet: QuietTraffic, attacks: Ints, per_hour: float | None
+) -> tuple[Ensemble, dict[str, Any]]:
+    """Raise the threshold until the budget is met, or too many `attacks` would slip past.
+
+    With no budget, only measure. The bound rests on the count before any choice was made on it.
+    """
+    margins = ensemble.margin(quiet.rows)
+    known = np.where(quiet.strangers, 0, margins)
+    seconds = quiet.seconds or len(margins) / _UNTIMED_FRAMES_PER_SECOND
+    raised = 0
+    if per_hour is not None:
+        caught = np.sort(ensemble.margin(attacks))
+        caught = caught[caught > 0]
+        ceiling = caught[int(len(caught) * (1 - _LEAST_RECALL_KEPT))] if len(caught) else 0
+        candidates = np.unique(known[(known > 0) & (known < ceiling)])
+        for candidate in candidates[::-1][:: len(candidates) // 256 + 1][::-1].tolist():
+            if _incidents(quiet, known > raised) <= per_hour * seconds / HOUR:
+                break
+            raised = candidate
+    before, after = _incidents(quiet, margins > 0), _incidents(quiet, margins > raised)
+    return replace(ensemble, bias=ensemble.bias - raised), {
+        "frames": len(margins),
+        "seconds": quiet.seconds,
+        "budget_per_hour": per_hour,
+        "budget_met": None if per_hour is None else after <= per_hour * seconds / HOUR,
+        "false_frames_before": int((margins > 0).sum()),
+        "false_incidents_before": before,
+        "false_frames": int((margins > raised).sum()),
+        "false_incidents": after,
+        "unknown_id_frames": int(quiet.strangers.sum()),
+        "bound_per_hour": hourly_bound(before, quiet.seconds) if quiet.seconds else None,
+    }

@@ -1,0 +1,43 @@
+"""Gathers what the user gave to train on."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from iceman_edge.bus.clocks import with_usable_clock
+from iceman_edge.captures import ReadOptions, read_capture
+from iceman_edge.captures.flows import FlowTable, is_flow_table, read_flows
+from iceman_edge.errors import InputError
+from iceman_edge.files import StrPath
+from iceman_edge.frames import Frames
+
+Source = StrPath | Frames | FlowTable
+
+
+def read_source(source: Source, options: ReadOptions) -> Frames | FlowTable:
+    if isinstance(source, Frames | FlowTable):
+        return source
+    return (read_flows if is_flow_table(source, options) else read_capture)(source, options)
+
+
+def gather(
+    sources: Source | Iterable[Source], options: ReadOptions
+) -> list[Frames] | list[FlowTable]:
+    """Captures without error frames that number their channels alike; or aligned flow tables."""
+    if isinstance(sources, str | os.PathLike | Frames | FlowTable):
+        sources = [sources]
+    loaded = [read_source(source, options) for source in sources]
+    tables = [table for table in loaded if isinstance(table, FlowTable)]
+    if tables:
+        if len(tables) < len(loaded):
+            raise InputError("CAN captures and flow tables cannot train one detector together")
+        joined = FlowTable.concatenate(tables)
+        return [table.aligned(joined.columns, joined.categories) for table in tables]
+    captures = [frames.without_errors() for frames in loaded if isinstance(frames, Frames)]
+    captures = [with_usable_clock(frames) for frames in captures if len(frames)]
+    if not captures:
+        raise InputError("there are no frames to train on")
+    if all(len(frames.channels) == 1 for frames in captures):
+        return [replace(frames, channels=captures[0].channels) for frames in captures]
+    channels = tuple(dict.fromkeys(name for frames in captures for name in frames.channels))
+    return [frames.on_channels(channels) for frames in captures]

@@ -1,0 +1,87 @@
+"""The rows that a detector is fitted, calibrated and hardened on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.bus.clocks import unbroken_stretches
+from iceman_edge.bus.tables import frame_keys
+from iceman_edge.detector.features import Features
+from iceman_edge.ensemble.tables import Ints
+from iceman_edge.frames import SECOND, Frames
+from iceman_edge.regions.examples import Examples
+
+_TYPICAL_ROWS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class QuietTraffic:
+    """Clean frames that nothing was fitted on. `seconds` is 0 without timestamps.
+
+    `strangers` marks frames of IDs that the rest of training lacks, which are always flagged.
+    """
+
+    rows: Ints
+    keys: NDArray[np.int64]
+    time: NDArray[np.int64]
+    strangers: NDArray[np.bool_]
+    seconds: float
+
+    @classmethod
+    def of(
+        cls, parts: Sequence[Frames], rows: Ints, strangers: NDArray[np.bool_]
+    ) -> "QuietTraffic":
+        frames = Frames.concatenate(parts)
+        return cls(
+            rows, frame_keys(frames), frames.time, strangers, seconds_of(parts) * frames.timed
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """`harmless` rows are taken to be benign without having been seen."""
+
+    features: Features
+    training: Examples
+    weights: NDArray[np.float64]
+    held_out: Examples
+    quiet: QuietTraffic | None
+    harmless: Ints
+    synthetic: bool
+
+
+def seconds_of(captures: Sequence[Frames]) -> float:
+    """How long the captures last without their gaps, counting channels side by side once."""
+    total = 0
+    for frames in captures:
+        spans = np.zeros(len(frames.channels), np.int64)
+        for stretch in unbroken_stretches(frames):
+            spans[stretch.channel[0]] += np.ptp(stretch.time) * frames.timed
+        total += int(spans.max())
+    return total / SECOND
+
+
+def clean_part(frames: Frames) -> Frames:
+    return frames if frames.attack is None or not frames.attack.any() else frames[~frames.attack]
+
+
+def unmoved(rows: Ints) -> Examples:
+    """Clean rows that no budget is applied to."""
+    return Examples(rows, np.zeros(len(rows), bool), rows, rows)
+
+
+def join(parts: Sequence[Examples]) -> Examples:
+    return Examples(
+        *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    )
+
+
+def select(examples: Examples, chosen: np.ndarray) -> Examples:
+    return Examples(*(column[chosen] for column in vars(examples).values()))
+
+
+def thinned(rows: Ints) -> Ints:
+    """An even sample, where there are more rows than it takes to show what is typical."""
+    return rows[:: len(rows) // _TYPICAL_ROWS + 1]

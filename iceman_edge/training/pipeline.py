@@ -1,0 +1,199 @@
+"""`train` and `harden`: fit or import an ensemble, calibrate it, harden it and certify it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from iceman_edge.bus.budget import Budget
+from iceman_edge.bus.dbc import read_dbc
+from iceman_edge.captures.flows import FlowTable
+from iceman_edge.captures.options import DEFAULTS, ReadOptions
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import FrameFeatures
+from iceman_edge.ensemble import floats, imports
+from iceman_edge.ensemble.fit import MODELS, fit
+from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.errors import InputError
+from iceman_edge.files import StrPath
+from iceman_edge.frames import Frames
+from iceman_edge.progress import progress
+from iceman_edge.regions import rules
+from iceman_edge.regions.certificate import certify
+from iceman_edge.regions.shortcuts import with_shortcuts
+from iceman_edge.regions.table import MAX_BOXES
+from iceman_edge.training import columns as model_columns
+from iceman_edge.training.bus_material import bus_material
+from iceman_edge.training.calibration import calibrate
+from iceman_edge.training.inputs import Source, gather
+from iceman_edge.training.material import Material, join, seconds_of, thinned, unmoved
+from iceman_edge.training.row_material import flow_material, frame_material
+
+FEATURES = ("bus", "frame")
+DEPTHS = {"xgboost": 6, "forest": 10}
+
+_HARMLESS_WEIGHT = 20
+_CONFLICTS_KEPT = 20
+_SHORTCUT_SPLITS = 256
+
+
+def train(
+    captures: Source | Iterable[Source],
+    *,
+    dbc: StrPath | None = None,
+    model: str = "xgboost",
+    features: str = "bus",
+    budget: Budget | int = Budget(),
+    rule: str = "certified",
+    false_alarms: float = 1.0,
+    trees: int = 50,
+    depth: int | None = None,
+    max_regions: int = 32,
+    seed: int = 0,
+    options: ReadOptions = DEFAULTS,
+) -> Detector:
+    """Learn a detector from captures, which need no labels, or from labelled flow tables.
+
+    `false_alarms` is the budget of false incidents per hour. The same inputs and seed give the
+    same detector, byte for byte.
+    """
+    _check_choices(rule, max_regions, seed, model=(model, MODELS), features=(features, FEATURES))
+    depth = DEPTHS[model] if depth is None else depth
+    if not (0 < trees <= 1000 and 0 < depth <= 16 and 0 <= false_alarms < np.inf):
+        raise InputError("trees are 1 to 1000, depth 1 to 16, and false alarms 0 or more")
+    budget = budget if isinstance(budget, Budget) else Budget(budget)
+    database = read_dbc(dbc) if dbc else None
+    data, random = gather(captures, options), np.random.default_rng(seed)
+    if isinstance(data[0], FlowTable):
+        material = flow_material(cast(list[FlowTable], data), budget)
+    elif features == "frame":
+        frames = cast(list[Frames], data)
+        material = frame_material(FrameFeatures.fitting(frames), frames, budget, random)
+    else:
+        material = bus_material(cast(list[Frames], data), database, budget, random, rule == "paper")
+    if database and material.features.kind != "bus":
+        raise InputError("a DBC serves the bus features only")
+
+    with progress("Fitting and hardening"):
+        ensemble = _fit(material, model, trees, depth, seed)
+        report = {"model": model, "seed": seed, "data": _describe(data)}
+        target = false_alarms if rule == "certified" else None
+        return _finish(ensemble, material, budget, rule, target, max_regions, seed, report)
+
+
+def harden(
+    model: object,
+    data: Source | Iterable[Source],
+    *,
+    columns: Sequence[str] | None = None,
+    attack_class: object | None = None,
+    budget: Budget | int = Budget(),
+    rule: str = "certified",
+    max_regions: int = 32,
+    seed: int = 0,
+    options: ReadOptions = DEFAULTS,
+) -> Detector:
+    """Make a detector of a fitted classifier, or of its file, and leave its verdicts as they are.
+
+    `columns` lists the model's inputs in order, where their names do not settle it.
+    """
+    _check_choices(rule, max_regions, seed)
+    budget = budget if isinstance(budget, Budget) else Budget(budget)
+    native = imports.load_model(model)
+    loaded = gather(data, options)
+    if isinstance(loaded[0], FlowTable):
+        names = model_columns.flow_columns(native, columns, loaded[0])
+        tables = [table.aligned(names, {}) for table in cast(list[FlowTable], loaded)]
+        material = flow_material(tables, budget)
+    else:
+        features = FrameFeatures(model_columns.frame_columns(native, columns), loaded[0].channels)
+        random = np.random.default_rng(seed)
+        material = frame_material(features, cast(list[Frames], loaded), budget, random)
+    with progress("Importing and hardening"):
+        rows = np.concatenate([material.training.rows, material.held_out.rows])
+        ensemble = imports.convert(native, rows, material.features.kind == "flow", attack_class)
+        report = {
+            "model": f"imported from {native.library}",
+            "seed": seed,
+            "data": _describe(loaded),
+        }
+        return _finish(ensemble, material, budget, rule, None, max_regions, seed, report)
+
+
+def _check_choices(
+    rule: str, max_regions: int, seed: int, **more: tuple[str, Sequence[str]]
+) -> None:
+    for name, (value, choices) in {"rule": (rule, rules.RULES), **more}.items():
+        if value not in choices:
+            raise InputError(f"{name} is one of {', '.join(choices)}, not {value}")
+    if not (0 <= max_regions <= MAX_BOXES and 0 <= seed < 2**31):
+        raise InputError(f"regions are 0 to {MAX_BOXES}, and the seed 0 to {2**31 - 1}")
+
+
+def _describe(data: Sequence[Frames | FlowTable]) -> dict[str, Any]:
+    return {
+        "files": len(data),
+        "rows": sum(map(len, data)),
+        "labelled_attacks": sum(int(part.attack.sum()) for part in data if part.attack is not None),
+        "seconds": seconds_of([part for part in data if isinstance(part, Frames)]),
+    }
+
+
+def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> Ensemble:
+    examples = join([material.training, unmoved(material.harmless)])
+    weights = np.append(material.weights, np.full(len(material.harmless), _HARMLESS_WEIGHT))
+    kind, used = material.features.kind, weights > 0
+    return fit(
+        examples.rows[used],
+        examples.attack[used],
+        weights=weights[used],
+        model=model,
+        trees=trees,
+        depth=depth,
+        seed=seed,
+        monotone=[1] * examples.rows.shape[1] if kind == "bus" else None,
+        floats=kind == "flow",
+    )
+
+
+def _finish(
+    ensemble: Ensemble,
+    material: Material,
+    budget: Budget,
+    rule: str,
+    false_alarms: float | None,
+    max_regions: int,
+    seed: int,
+    report: dict[str, Any],
+) -> Detector:
+    held_out, calibration = material.held_out, None
+    if material.quiet:
+        attacks = held_out.rows[held_out.attack]
+        ensemble, calibration = calibrate(ensemble, material.quiet, attacks, false_alarms)
+    harmless = material.harmless[~ensemble.predict(material.harmless)]
+    training = join([material.training, unmoved(harmless)])
+    grader, hardening = rules.harden(
+        ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
+    )
+    known = join([training, held_out])
+    if "conflicts" in hardening:
+        hardening["conflicts"] = [
+            conflict
+            | {side: _named(material, known.rows[conflict[side]]) for side in ("attack", "clean")}
+            for conflict in hardening["conflicts"][:_CONFLICTS_KEPT]
+        ]
+    typical = join([material.training, held_out]).rows
+    grader = with_shortcuts(grader, thinned(typical), max_splits=_SHORTCUT_SPLITS)
+    report = report | {
+        "synthetic_attacks": material.synthetic,
+        "calibration": calibration,
+        "hardening": hardening,
+        "certificate": certify(grader, known, known.rows[~known.attack]).counts,
+    }
+    return Detector(material.features, grader, budget, report)
+
+
+def _named(material: Material, row: np.ndarray) -> dict[str, float]:
+    """The features of a row that are not zero."""
+    values = floats.decode(row) if material.features.kind == "flow" else row
+    return {name: v for name, v in zip(material.features.names, values.tolist(), strict=True) if v}

@@ -1,0 +1,98 @@
+"""Training rows for features without state: those of single frames, and flow tables."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.bus.budget import Budget
+from iceman_edge.bus.synthesis import attacked_samples
+from iceman_edge.captures.flows import FlowTable
+from iceman_edge.detector.features import FlowFeatures, FrameFeatures
+from iceman_edge.ensemble.tables import distinct
+from iceman_edge.errors import InputError
+from iceman_edge.frames import Frames
+from iceman_edge.regions.examples import Examples
+from iceman_edge.training.material import Material, QuietTraffic, clean_part, join, select
+
+_HELD_OUT_SHARE = 1 / 3
+
+
+def _labels(data: Frames | FlowTable) -> NDArray[np.bool_]:
+    return np.zeros(len(data), bool) if data.attack is None else data.attack
+
+
+def _held_out(attack: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The last third of each class, so that a capture with one short attack gives to both sides."""
+    held = np.zeros(len(attack), bool)
+    for rows in (np.flatnonzero(attack), np.flatnonzero(~attack)):
+        held[rows[len(rows) - int(len(rows) * _HELD_OUT_SHARE) :]] = True
+    return held
+
+
+def _examples(
+    features: FrameFeatures | FlowFeatures,
+    parts: Sequence[Frames] | Sequence[FlowTable],
+    budget: Budget,
+) -> Examples:
+    def examples(data: Frames | FlowTable) -> Examples:
+        everything = np.ones(len(data), bool)
+        low, high = features.bounds(data, budget, everything)  # type: ignore[arg-type]
+        return Examples(features.rows(data), _labels(data), low, high)  # type: ignore[arg-type]
+
+    return join([examples(data) for data in parts])
+
+
+def _material(
+    features: FrameFeatures | FlowFeatures, training: Examples, held: Examples
+) -> Material:
+    for attack, name in ((True, "attack"), (False, "clean")):
+        if not ((training.attack == attack).any() and (held.attack == attack).any()):
+            raise InputError(f"too few rows are labelled {name}: one file needs at least 3")
+    return Material(features, training, np.ones(len(training)), held, None, held.rows[:0], False)
+
+
+def flow_material(tables: Sequence[FlowTable], budget: Budget) -> Material:
+    if any(table.attack is None for table in tables):
+        raise InputError("a flow table needs labels to train on; name them with --label-column")
+    features = FlowFeatures.fitting(FlowTable.concatenate(tables))
+    examples = _examples(features, tables, budget)
+    held = np.concatenate([_held_out(_labels(table)) for table in tables])
+    return _material(features, select(examples, ~held), select(examples, held))
+
+
+def frame_material(
+    features: FrameFeatures, captures: Sequence[Frames], budget: Budget, random: np.random.Generator
+) -> Material:
+    """Attacks are made up only where the captures have none."""
+    masks = [_held_out(_labels(frames)) for frames in captures]
+    early = [frames[~held] for frames, held in zip(captures, masks, strict=True)]
+    late = [frames[held] for frames, held in zip(captures, masks, strict=True)]
+    synthetic = not any(_labels(frames).any() for frames in captures)
+    sides = [_examples(features, parts, budget) for parts in (early, late)]
+    if synthetic:
+        sides = [
+            _with_made_up(features, clean, parts, budget, random)
+            for clean, parts in zip(sides, (early, late), strict=True)
+        ]
+    material = _material(features, *sides)
+    rows = sides[1].rows[~sides[1].attack]
+    quiet = QuietTraffic.of(
+        [clean_part(frames) for frames in late], rows, np.zeros(len(rows), bool)
+    )
+    return replace(material, quiet=quiet, synthetic=synthetic)
+
+
+def _with_made_up(
+    features: FrameFeatures,
+    clean: Examples,
+    parts: Sequence[Frames],
+    budget: Budget,
+    random: np.random.Generator,
+) -> Examples:
+    attacks = [sample[_labels(sample)] for sample in attacked_samples(parts, random)]
+    both = join([clean, _examples(features, attacks, budget)]) if attacks else clean
+    # A replayed frame is, on its own, a clean one.
+    groups = distinct(both.rows)
+    return select(both, ~both.attack | both.attack[groups.first][groups.group])
