@@ -11,6 +11,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import numpy as np
+
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath, atomic_write
 from iceman_edge.progress import progress
@@ -36,8 +38,9 @@ def _damaged_gzip(error: Exception) -> Damage:
 class Source:
     """An open input. `name` is what messages call it."""
 
-    def __init__(self, name: str, raw: io.BufferedReader, packed: bool) -> None:
+    def __init__(self, name: str, raw: io.BufferedReader) -> None:
         self.name = name
+        packed = raw.peek(2).startswith(b"\x1f\x8b")
         self._stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw)) if packed else raw
         self.live = not raw.seekable()
         self.ends_mid_line = False
@@ -99,7 +102,7 @@ class Source:
             block = rest + (data.removeprefix(b"\n") if after_return else data)
             after_return = data.endswith(b"\r")
             if b"\r" in block:
-                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                block = _without_returns(block)
             end = _end_of_whole_lines(block)
             rest = block[end:]
             del block[end:]
@@ -110,6 +113,14 @@ class Source:
         if rest.strip():
             self.ends_mid_line = True
             yield rest + b"\n"
+
+
+def _without_returns(block: bytearray) -> bytearray:
+    """CRLF and CR as LF. Deleting one byte is several times as fast as replacing two."""
+    text = np.frombuffer(block, np.uint8)
+    returns = np.flatnonzero(text == ord("\r"))
+    text[returns[text.take(returns + 1, mode="clip") != ord("\n")]] = ord("\n")
+    return block.replace(b"\r", b"")
 
 
 def _end_of_whole_lines(block: bytearray) -> int:
@@ -133,10 +144,10 @@ def _require_text(data: bytes) -> None:
 def open_source(path: StrPath) -> Iterator[Source]:
     """Open a file, or standard input for "-"."""
     if os.fspath(path) == "-":
-        yield Source(_STDIN, cast(io.BufferedReader, sys.stdin.buffer), packed=False)
+        yield Source(_STDIN, cast(io.BufferedReader, sys.stdin.buffer))
         return
     with Path(path).open("rb") as raw:
-        yield Source(os.fspath(path), raw, packed=raw.peek(2).startswith(b"\x1f\x8b"))
+        yield Source(os.fspath(path), raw)
 
 
 @contextmanager

@@ -33,7 +33,8 @@ _HEADERS = {
     "file": "file|capture",
     "label": "label",
 }
-_COMMENTS = "|notes?|comment|description|name|attack|type|kind"
+# Any other column is refused: passing over a misspelled `id` would label every ID as an attack.
+_COMMENTS = "|notes?|comments?|remarks?|description|reason|name|attack|type|kind"
 _ANY_ID = re.compile(r"\*|x*|any|all", re.IGNORECASE)
 
 
