@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.ensemble.quantise import Floats, FloatTree, from_treelite
+from iceman_edge.ensemble.quantise import NO_CATEGORIES, Floats, FloatTree, from_treelite
 from iceman_edge.errors import InputError
 
 _LIGHTGBM_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as zero.
@@ -34,10 +34,16 @@ class NativeModel:
 
 def describe(model: Any) -> NativeModel:
     """Raises InputError, naming the cause, for a model that cannot be represented exactly."""
+    from treelite.core import TreeliteError
+
     readers = {"sklearn": _scikit_learn, "xgboost": _xgboost, "lightgbm": _lightgbm}
     for kind in type(model).__mro__:
         if reader := readers.get(kind.__module__.partition(".")[0]):
-            return reader(model)
+            try:
+                return reader(model)
+            except TreeliteError as error:
+                reason = str(error).splitlines()[0]
+                raise InputError(f"the model's trees cannot be read: {reason}") from error
     raise _unsupported(model)
 
 
@@ -105,7 +111,7 @@ def _scikit_learn(model: Any) -> NativeModel:
         return replace(native, trees=trees, bias=bias, tie_goes_to_second=True)
     if isinstance(model, ensemble.HistGradientBoostingClassifier):
         if model.is_categorical_ is not None:
-            raise InputError("categorical splits are not supported; encode categories as numbers")
+            raise InputError(NO_CATEGORIES)
         trees, bias = from_treelite(treelite.sklearn.import_model(model))
         return replace(native, trees=trees, bias=bias, seen_as=lambda values: values)
     raise _unsupported(model)
@@ -132,13 +138,17 @@ def _xgboost(model: Any) -> NativeModel:
         raise InputError(f"the objective {objective} is not supported; use binary:logistic")
     if learner["gradient_booster"]["name"] == "gblinear":
         raise InputError("the gblinear booster is not supported: it has no trees")
+    if "c" in (booster.feature_types or ()):
+        raise InputError(NO_CATEGORIES)
     # XGBClassifier predicts with the trees up to the best round; a bare Booster uses them all.
     if wrapped and (best := booster.attr("best_iteration")) is not None:
         booster = booster[: int(best) + 1]
     names = tuple(booster.feature_names) if booster.feature_names else None
 
     def probability(values: Floats) -> Floats:
-        margin = booster.predict(xgboost.DMatrix(values), True, validate_features=False)
+        margin = booster.predict(
+            xgboost.DMatrix(values), output_margin=True, validate_features=False
+        )
         return (1 + np.tanh(margin.astype(np.float64) / 2)) / 2
 
     trees, bias = from_treelite(treelite.frontend.from_xgboost(booster))

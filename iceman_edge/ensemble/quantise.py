@@ -13,6 +13,8 @@ from iceman_edge.errors import InputError
 
 Floats = NDArray[np.float64]
 
+NO_CATEGORIES = "categorical splits are not supported; encode categories as numbers"
+
 # Treelite's codes.
 _CATEGORICAL_TEST = 2
 _LESS, _LESS_OR_EQUAL = 2, 3
@@ -37,7 +39,7 @@ def from_treelite(model: Any) -> tuple[list[FloatTree], float]:
         field = model.get_tree_accessor(index).get_field
         left, operator = field("cleft").copy(), field("cmp")
         if (field("node_type") == _CATEGORICAL_TEST).any():
-            raise InputError("categorical splits are not supported; encode categories as numbers")
+            raise InputError(NO_CATEGORIES)
         if not np.isin(operator[left != LEAF], (_LESS, _LESS_OR_EQUAL)).all():
             raise InputError("only splits that test < or <= are supported")
         threshold = field("threshold").astype(np.float64)

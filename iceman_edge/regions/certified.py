@@ -13,7 +13,12 @@ from iceman_edge.regions.obstacles import Obstacles
 from iceman_edge.regions.paper import Classes, permutation_weights
 from iceman_edge.regions.search import FOUND, ROBUST, UNDECIDED
 from iceman_edge.regions.table import Regions
-from iceman_edge.regions.verifier import counterexample_hulls, find_evasions, interval_table
+from iceman_edge.regions.verifier import (
+    counterexample_hulls,
+    find_evasions,
+    interval_table,
+    robustness,
+)
 
 _CONFLICTS_LISTED = 100
 _MAX_SCORE_INTERVALS = 128  # More would not fit a microcontroller.
@@ -31,17 +36,19 @@ def certified_rule(
 
     obstacles = Obstacles.of(passed.rows, passed.rows)
     met, low, high = obstacles.back_off(caught.rows, caught.low, caught.high)
-    hulls = counterexample_hulls(ensemble, True, low, high)
-    evadable = hulls.status != ROBUST
-    seeds = replace(caught, low=hulls.low, high=hulls.high)[evadable]
-    evasions = merge(seeds, (met < 0)[evadable], passed, obstacles, max_regions)
+    status = robustness(ensemble, True, low, high).status
+    evadable = status != ROBUST
     shrunk = replace(caught, low=low, high=high)[evadable]
+    # Where the search runs out, the hull is the whole box: larger than need be, but sound.
+    hulls = counterexample_hulls(ensemble, True, shrunk.low, shrunk.high)
+    seeds = replace(shrunk, low=hulls.low, high=hulls.high)
+    evasions = merge(seeds, met[evadable] < 0, passed, obstacles, max_regions)
     evasions = _with_free_score(ensemble, evasions, shrunk, training, held_out, seed)
 
     conflicts = np.flatnonzero(met >= 0)
     listed = conflicts[np.argsort(-caught.counts[conflicts], kind="stable")[:_CONFLICTS_LISTED]]
     report = {
-        "undecided": caught[hulls.status == UNDECIDED].total,
+        "undecided": caught[status == UNDECIDED].total,
         "conflict_rows": caught[conflicts].total,
         "conflicts": [
             {"attack": int(caught.first[i]), "clean": int(passed.first[met[i]]), "rows": int(count)}

@@ -1,5 +1,6 @@
 """The published rule: per-feature intervals, permutation weights and one threshold."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Classes = tuple[Tally, Tally]  # attacks, clean
 
 _PERMUTED_ROWS = 20_000
 _CALIBRATION_ROWS = 20_000
+_WORTH_A_WARNING = 0.01
 
 
 def paper_rule(
@@ -55,6 +57,11 @@ def paper_rule(
     threshold, false_rate, true_rate = _best_threshold(
         _histogram(scores, both.counts), adversarial[0] + adversarial[1]
     )
+    if false_rate > _WORTH_A_WARNING:
+        logging.getLogger(__name__).warning(
+            "at this budget the paper's rule calls %.0f%% of unchanged held-out rows adversarial",
+            100 * false_rate,
+        )
     evasions, false_alarms = (t.with_score(t.intervals, weights, threshold) for t in tables)
     report = {
         "undecided": undecided,
