@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from iceman_edge.errors import InputError
+from iceman_edge.errors import InputError, describe
 
 COMMANDS = {
     "demo": "run the whole job on a simulated vehicle",
@@ -73,10 +73,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"iceman: {describe(error)}", file=sys.stderr)
         return BAD_INPUT
     return status
-
-
-def describe(error: Exception) -> str:
-    """An error in one line."""
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).splitlines())

@@ -9,7 +9,7 @@ from iceman_edge.bus import reasons, signs, silence
 from iceman_edge.bus.tables import NO_MESSAGE, Tables, find_message
 from iceman_edge.bus.tracker import CLOCK_MASK, State, new_state, track
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
-from iceman_edge.frames import EXTENDED, Frames, format_id
+from iceman_edge.frames import EXTENDED, REMOTE, Frames, format_id
 from iceman_edge.jit import kernel
 from iceman_edge.levels import ATTACK, EVASION, LIKELY_FALSE_ALARM
 from iceman_edge.regions.grader import Grader, level_of
@@ -113,6 +113,8 @@ def _score(
         levels[i] = level_of(program, note)
         flagged += levels[i] > 0
         if timed:
+            # Only data of a normal length counts as a sign of life.
+            index = NO_MESSAGE if note[signs.WRONG_LENGTH] or flags[i] & REMOTE else index
             noted = silence.listen(
                 tables.messages, watch, index, channel[i], time[i], i, events, noted
             )

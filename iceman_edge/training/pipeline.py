@@ -7,6 +7,7 @@ import numpy as np
 
 from iceman_edge.bus.budget import Budget
 from iceman_edge.bus.dbc import read_dbc
+from iceman_edge.bus.signs import are_suspect
 from iceman_edge.captures.flows import FlowTable
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.detector.detector import Detector
@@ -26,7 +27,7 @@ from iceman_edge.training import columns as model_columns
 from iceman_edge.training.bus_material import bus_material
 from iceman_edge.training.calibration import calibrate
 from iceman_edge.training.inputs import Source, gather
-from iceman_edge.training.material import Material, join, seconds_of, thinned, unmoved
+from iceman_edge.training.material import Material, join, seconds_of, select, thinned, unmoved
 from iceman_edge.training.row_material import flow_material, frame_material
 
 FEATURES = ("bus", "frame")
@@ -34,7 +35,8 @@ DEPTHS = {"xgboost": 6, "forest": 10}
 
 _HARMLESS_WEIGHT = 20
 _CONFLICTS_KEPT = 20
-_SHORTCUT_SPLITS = 256
+_SHORTCUT_SPLITS = 320
+_MOST_FITS = 4
 
 
 def train(
@@ -140,20 +142,32 @@ def _describe(data: Sequence[Frames | FlowTable]) -> dict[str, Any]:
 
 
 def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> Ensemble:
-    examples = join([material.training, unmoved(material.harmless)])
-    weights = np.append(material.weights, np.full(len(material.harmless), _HARMLESS_WEIGHT))
-    kind, used = material.features.kind, weights > 0
-    return fit(
-        examples.rows[used],
-        examples.attack[used],
-        weights=weights[used],
-        model=model,
-        trees=trees,
-        depth=depth,
-        seed=seed,
-        monotone=[1] * examples.rows.shape[1] if kind == "bus" else None,
-        floats=kind == "flow",
-    )
+    """Fit again, with more weight on them, while harmless rows are flagged.
+
+    Where labelled attacks look harmless too, the evidence decides.
+    """
+    training, kind = select(material.training, material.weights > 0), material.features.kind
+    examples = join([training, unmoved(material.harmless)])
+    weights = np.full(len(examples), float(_HARMLESS_WEIGHT))
+    weights[: len(training)] = material.weights[material.weights > 0]
+    settings: dict[str, Any] = {
+        "model": model,
+        "trees": trees,
+        "depth": depth,
+        "seed": seed,
+        "floats": kind == "flow",
+    }
+    monotone = [1] * examples.rows.shape[1] if kind == "bus" else None
+    disputed = kind == "bus" and not are_suspect(training.rows[training.attack]).all()
+    for _ in range(_MOST_FITS):
+        ensemble = fit(
+            examples.rows, examples.attack, weights=weights, monotone=monotone, **settings
+        )
+        flagged = ensemble.predict(material.harmless)
+        if disputed or not flagged.any():
+            break
+        weights[len(training) :][flagged] *= _HARMLESS_WEIGHT
+    return ensemble
 
 
 def _finish(

@@ -1,0 +1,92 @@
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import count
+from typing import TYPE_CHECKING
+
+from iceman_edge.cli import BAD_INPUT, INTERRUPTED
+from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.cli.reading import add_read_arguments, read_options
+from iceman_edge.errors import InputError
+from iceman_edge.files import check_output
+
+if TYPE_CHECKING:
+    from iceman_edge.detector.monitor import Update
+
+EXAMPLE = "iceman scan car.iceman monday.log tuesday.blf --levels levels.csv"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("detector", metavar="DETECTOR")
+    add("captures", nargs="+", metavar="CAPTURE", help="a file, or - for candump lines on stdin")
+    add("--levels", metavar="FILE", help="write each frame's level as CSV")
+    add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
+    add_map_argument(parser)
+    add("--jobs", type=int, metavar="N", help="scan N files at once; -1 for one on each core")
+    add("--dask", metavar="ADDRESS", help="scan on the workers of this Dask scheduler")
+    style = parser.add_mutually_exclusive_group().add_argument
+    style("--json", action="store_true", help="print one JSON object at the end")
+    style("--jsonl", action="store_true", help="print incidents as `watch --json` does")
+    add_read_arguments(parser)
+
+
+def _announcer(args: argparse.Namespace, detector_hash: str) -> "Callable[[Update], None] | None":
+    """Prints incidents as they happen, where the output is a stream."""
+    from iceman_edge.alerts import ecs
+    from iceman_edge.alerts.events import Alert
+    from iceman_edge.scanning.printing import incident_line
+
+    numbers = count(1)
+
+    def as_json(update: "Update") -> None:
+        for opened, incidents in ((True, update.opened), (False, update.closed)):
+            for incident in incidents:
+                print(ecs.line(Alert(incident, opened, detector_hash)), flush=True)
+
+    def as_text(update: "Update") -> None:
+        for incident in update.opened:
+            print(incident_line(next(numbers), incident, incident.start != 0, False), flush=True)
+
+    return as_json if args.jsonl else as_text if "-" in args.captures and not args.json else None
+
+
+def run(args: argparse.Namespace) -> int:
+    from iceman_edge.captures.source import open_output
+    from iceman_edge.detector.detector import Detector
+    from iceman_edge.scanning import printing
+    from iceman_edge.scanning.fleet import dask_cluster, scan_files
+    from iceman_edge.scanning.scan import Scanner
+
+    for output in filter(None, [args.levels]):
+        check_output(output, [args.detector, *args.captures])
+    detector = Detector.load(args.detector)
+    scanner = Scanner(detector, read_options(args), dict(args.map))
+    announce, results = _announcer(args, detector.hash), []
+    noun = "flow" if detector.features.kind == "flow" else "frame"
+    text = sys.stderr if args.jsonl or args.levels == "-" else sys.stdout
+    with ExitStack() as stack:
+        levels = args.levels and stack.enter_context(open_output(args.levels))
+        if args.dask:
+            stack.enter_context(dask_cluster(args.dask))
+        jobs = -1 if args.dask and args.jobs is None else args.jobs
+        for result in scan_files(scanner, args.captures, levels, announce, jobs):
+            results.append(result)
+            if not args.json and (result.frames or not result.error):
+                for number, incident in enumerate([] if announce else result.incidents, 1):
+                    print(printing.incident_line(number, incident, result.timed), file=text)
+                print("\n".join(printing.summary_lines(result, noun)), file=text, flush=True)
+            if result.interrupted:
+                break
+        if args.json:
+            print(json.dumps(printing.document(detector.hash, results)), file=text)
+        errors = [result.error for result in results if result.error]
+        if errors and len(args.captures) == 1:
+            raise InputError(errors[0])
+    for error in errors:
+        print(f"iceman: {error}", file=sys.stderr)
+    if errors or results[-1].interrupted:
+        return BAD_INPUT if errors else INTERRUPTED
+    return int(args.fail_on_alert and any(result.alerts for result in results))

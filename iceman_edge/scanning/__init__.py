@@ -1,0 +1,1 @@
+"""A detector over files: one, or a fleet's worth."""

@@ -1,0 +1,160 @@
+"""Scans one capture or flow table, in bounded memory."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.alerts import levels_csv
+from iceman_edge.alerts.incidents import Incident
+from iceman_edge.alerts.wording import counted
+from iceman_edge.captures import read_batches
+from iceman_edge.captures.flows import read_flows
+from iceman_edge.captures.options import DEFAULTS, ReadOptions
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import BusFeatures, FlowFeatures, FrameFeatures
+from iceman_edge.detector.monitor import Monitor, Update
+from iceman_edge.errors import InputError, describe
+from iceman_edge.files import StrPath
+from iceman_edge.frames import CLASSIC_BYTES, ERROR, Frames
+from iceman_edge.levels import NAMES
+
+FLOW_HEADER = b"row,level\n"
+
+
+@dataclass
+class Result:
+    """What one file held. With an `error`, that is only the part before it.
+
+    `levels` counts the frames or flows at each level. `notes` say what could not be checked.
+    """
+
+    file: str
+    levels: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(NAMES), np.int64))
+    error_frames: int = 0
+    incidents: list[Incident] = field(default_factory=list)
+    timed: bool = False
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+    interrupted: bool = False
+
+    @property
+    def frames(self) -> int:
+        return int(self.levels.sum())
+
+    @property
+    def alerts(self) -> bool:
+        return bool(self.incidents) or bool(self.levels[1:].any())
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "file": self.file,
+            "frames": self.frames,
+            "error_frames": self.error_frames,
+            "levels": self.levels.tolist(),
+            "incidents": len(self.incidents),
+            "complete": not (self.error or self.interrupted),
+            "error": self.error,
+            "notes": self.notes,
+        }
+
+
+@dataclass(frozen=True)
+class Scanner:
+    detector: Detector
+    options: ReadOptions = DEFAULTS
+    channel_map: Mapping[str, str] | None = None
+
+    def scan(
+        self,
+        path: StrPath,
+        write_levels: Callable[[bytes], object] | None = None,
+        announce: Callable[[Update], None] | None = None,
+    ) -> Result:
+        """Damage in the file ends the scan, and is part of the result.
+
+        `write_levels` takes rows of CSV, and `announce` each batch's incidents as they happen.
+        """
+        result = Result(os.fspath(path))
+        if isinstance(self.detector.features, FlowFeatures):
+            self._scan_flows(self.detector.features, result, write_levels)
+            return result
+        monitor, longest = self.detector.monitor(self.channel_map), 0
+        batches = read_batches(path, self.options)
+        try:
+            while (scored := _next_batch(batches, monitor, result)) is not None:
+                frames, update = scored
+                longest = max(longest, int(frames.length.max()))
+                if write_levels:
+                    write_levels(levels_csv.format_levels(frames, update.levels))
+                if announce:
+                    announce(update)
+        except KeyboardInterrupt:
+            result.interrupted = True
+        closing = monitor.finish()
+        if announce:
+            announce(closing)
+        result.notes = self._notes(result, monitor, longest) if result.frames else []
+        return result
+
+    def _scan_flows(
+        self, features: FlowFeatures, result: Result, write_levels: Callable[[bytes], object] | None
+    ) -> None:
+        try:
+            table = read_flows(result.file, self.options, features.names, features.categories)
+        except (InputError, OSError) as error:
+            result.error = describe(error)
+            return
+        levels = self.detector.score(table)
+        result.levels += np.bincount(levels, minlength=len(NAMES))
+        if write_levels:
+            write_levels(b"".join(b"%d,%d\n" % row for row in enumerate(levels.tolist(), 1)))
+
+    def _notes(self, result: Result, monitor: Monitor, longest: int) -> list[str]:
+        features, notes = self.detector.features, []
+        if isinstance(features, BusFeatures):
+            if not result.timed:
+                notes.append("it has no timestamps, so timing is not checked")
+            elif monitor.coarse_clock:
+                notes.append("its clock is too coarse, so timing is not checked")
+            elif not features.profile.timed:
+                notes.append(
+                    "the detector was trained without timestamps, so timing is not checked"
+                )
+        if monitor.clock_jumps:
+            jumps = counted(monitor.clock_jumps, "time")
+            notes.append(f"its clock jumped back {jumps}, and timing started afresh")
+        if isinstance(features, FrameFeatures) and longest > max(features.width, CLASSIC_BYTES):
+            notes.append(
+                f"it has frames of {longest} bytes, but the detector reads {features.width}"
+            )
+        return notes
+
+
+def _next_batch(
+    batches: Iterator[Frames], monitor: Monitor, result: Result
+) -> tuple[Frames, Update] | None:
+    """Read and score a batch into `result`. Only faults of the input are caught here."""
+    try:
+        frames = next(batches, None)
+    except (InputError, OSError) as error:
+        result.error = describe(error)
+        return None
+    if frames is None:
+        return None
+    try:
+        update = monitor.process(frames)
+    except InputError as error:
+        result.error = f"{result.file}: {error}"
+        return None
+    errors = int(np.count_nonzero(frames.flags & ERROR))
+    flagged = np.bincount(update.levels[update.levels > 0], minlength=len(NAMES))
+    flagged[0] = len(frames) - errors - flagged.sum()
+    result.levels += flagged
+    result.error_frames += errors
+    result.incidents += update.opened
+    result.timed = frames.timed
+    return frames, update
