@@ -1,0 +1,63 @@
+"""Everything that the templates need to know of a detector, and what it will cost."""
+
+from dataclasses import dataclass
+
+from iceman_edge.bus import signs
+from iceman_edge.codegen.answers import known_answers
+from iceman_edge.codegen.ctext import round_up
+from iceman_edge.codegen.grading import Grading
+from iceman_edge.codegen.records import data_bytes
+from iceman_edge.codegen.tracking import Tracking
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import BusFeatures
+from iceman_edge.frames import FD_BYTES
+
+_LIMITS = {"dlc": FD_BYTES, "id": 0x1FFFFFFF}
+
+# Bytes of code at -Os: the most that gcc or clang takes on Cortex-M0, Cortex-M4 or RV32IMC, rounded
+# up. Tests hold the total above real builds.
+_CODE = {"common": 1400, "tracker": 4200, "packed": 400, "regions": 500}
+_CODE_PER_FEATURE, _CODE_PER_FUNCTION, _CODE_PER_SPLIT, _CODE_PER_WIDE_NUMBER = 20, 8, 12, 6
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """`ram_bytes` is the size of the state, without the stack."""
+
+    flash_bytes: int
+    ram_bytes: int
+
+
+class Library:
+    COMMON_STATE_BYTES = 104
+
+    def __init__(self, detector: Detector) -> None:
+        self.data_bytes = data_bytes(detector)
+        features = detector.features
+        if isinstance(features, BusFeatures):
+            self.bus: Tracking | None = Tracking(features.profile)
+            limits = [signs.MOST] * len(features.names)
+        else:
+            self.bus = None
+            limits = [_LIMITS.get(name, 255) for name in features.names]
+        self.grading = Grading(detector.grader, features.names, limits)
+        self.answers = known_answers(detector)
+        self.table_bytes = self.grading.table_bytes + self.answers.size
+        self.state_bytes = self.COMMON_STATE_BYTES
+        if self.bus:
+            self.table_bytes += self.bus.table_bytes
+            self.state_bytes = round_up(self.state_bytes + self.bus.state_bytes, 4)
+
+    def footprint(self) -> Footprint:
+        grading, branches = self.grading, self.grading.branches
+        parts = {"common": True, "tracker": self.bus, "packed": grading.packed}
+        parts["regions"] = grading.regions
+        lines = [line for function in branches.functions for line in function]
+        code = (
+            sum(_CODE[name] for name, present in parts.items() if present)
+            + _CODE_PER_FEATURE * len(grading.names)
+            + _CODE_PER_FUNCTION * (len(branches.functions) + branches.count("call"))
+            + _CODE_PER_SPLIT * branches.count("if", "else if")
+            + _CODE_PER_WIDE_NUMBER * sum(line.number > 255 for line in lines)
+        )
+        return Footprint(self.table_bytes + code, self.state_bytes)

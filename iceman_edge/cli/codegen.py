@@ -1,0 +1,36 @@
+"""`iceman codegen`."""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from iceman_edge.codegen.library import Library
+from iceman_edge.codegen.render import DEFAULT_PREFIX, PORTS, generate
+from iceman_edge.detector.detector import Detector
+
+EXAMPLE = "iceman codegen car.iceman -o firmware --port host && make -C firmware"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detector", metavar="DETECTOR")
+    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
+    parser.add_argument("--port", choices=list(PORTS), help="add a program and its Makefile")
+    parser.add_argument(
+        "--prefix",
+        default=DEFAULT_PREFIX,
+        metavar="NAME",
+        help="begins every public name, and names the two files (default: %(default)s)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    detector = Detector.load(args.detector)
+    names = [path.name for path in generate(detector, args.output, args.port, args.prefix)]
+    size = Library(detector).footprint()
+    if args.json:
+        print(json.dumps({"files": names, "hash": detector.hash, **asdict(size)}))
+    else:
+        print(f"Wrote {', '.join(names)} to {args.output}")
+        print(f"At -Os: at most {size.flash_bytes:,} B of flash, and {size.ram_bytes:,} B of RAM")
+    return 0
