@@ -134,6 +134,11 @@ def _believe(
 
 
 @inline
+def _may_be_in_rhythm(message: np.record, gap: Pair) -> bool:
+    return 2 * gap[0] <= 3 * message.period and s.is_spaced(message, gap[1])
+
+
+@inline
 def _next_due(
     message: np.record, due: Pair, shift: Pair, gap: Pair, may_take: bool, may_be_refused: bool
 ) -> Pair:
@@ -142,7 +147,7 @@ def _next_due(
     if not may_take:
         return soonest, latest
     always = s.in_rhythm(message, gap[0]) and s.in_rhythm(message, gap[1])
-    ever = 2 * gap[0] <= 3 * message.period and 2 * gap[1] >= message.period
+    ever = _may_be_in_rhythm(message, gap)
     first = max(shift[0], soonest - message.tolerance)
     least = first + s.next_lead(message, max(soonest - first, -s.MAX_BACKLOG), always)
     most = shift[1] + s.next_lead(message, min(latest - shift[1], message.tolerance), ever)
@@ -196,7 +201,14 @@ def _follow(
     span = _gaps(
         min(nominal + past[0].pause, CLOCK_MASK), shift, (shifts[index, 2], shifts[index, 3])
     )
-    pauses = (span[1] >> message.shift, (span[0] >> message.shift) - 1)
+    packed = (
+        timed and span[1] >> message.shift < message.burst,
+        timed and (span[0] >> message.shift) - 1 < message.burst,
+    )
+    hurried = (
+        s.is_hurried(message, early[0], packed[0], past[1].grace),
+        s.is_hurried(message, early[1], packed[1], past[0].grace),
+    )
     for side in range(2):
         row, own, other = signs[side], past[side], 1 - side
         follows = after_believed[other] or after_previous[other]
@@ -207,29 +219,36 @@ def _follow(
         row[s.WILD_BYTES] = min(row[s.WILD_BYTES], s.MOST)
         row[s.WRONG_COUNTER] = s.discounted(miscounted, past[other].unrest)
 
-        surplus = s.is_surplus(message, lead[side], gap[other], own.oddness)
+        surplus = s.is_surplus(message, hurried[side], gap[other], own.oddness)
         crowd = s.drained(message, own.crowd, gap[other])
         row[s.EARLY] = s.early_sign(message, lead[side], surplus, crowd)
         row[s.AHEAD] = s.ahead_sign(message, lead[side])
         row[s.CROWDING] = max(crowd - message.allowance, 0)
-        row[s.REPEAT] = row[s.CROWDING] > 0 and pauses[side] < message.burst and repeats[side]
+        row[s.REPEAT] = row[s.CROWDING] > 0 and packed[side] and repeats[side]
         own.crowd = s.next_crowd(message.allowance, crowd, surplus or row[s.REPEAT] > 0)
 
         if message.patience:
-            if_early = s.next_oddness(
+            if_hurried = s.next_oddness(
                 message, own.oddness, True, row[s.STRANGE_BYTES] > 0 or same[side]
             )
             if_not = s.next_oddness(message, own.oddness, False, own.early > 0 and reverts[side])
-            either = max(if_early, if_not) if side else min(if_early, if_not)
-            own.oddness = if_early if early[0] else either if early[1] else if_not
+            either = max(if_hurried, if_not) if side else min(if_hurried, if_not)
+            own.oddness = if_hurried if hurried[0] else either if hurried[1] else if_not
         own.early = early[side]
 
-    may_pass = not (early[0] or s.is_intruder(signs[0]))
-    may_ignore = early[1] or s.is_intruder(signs[1])
+    close = (timed and not s.is_spaced(message, gap[1]), timed and not s.is_spaced(message, gap[0]))
+    may_pass = not (early[0] or s.is_intruder(signs[0]) or (close[0] and s.is_foreign(signs[0])))
+    may_ignore = early[1] or s.is_intruder(signs[1]) or (close[1] and s.is_foreign(signs[1]))
     may_take = may_pass and not s.is_foreign(signs[0])
     may_be_refused = s.is_foreign(signs[1]) or _intrudes_on_time(signs[1])
     if may_pass:
         _believe(tables, states, index, reach, payload, signs, may_ignore)
+    for page in range(message.first_page, message.first_page + message.pages):
+        if reach >> (page - message.first_page) & 1:
+            if s.taints_reference(signs[1, s.REPEAT], signs[0, s.JUMPS]):
+                states[0].held[page] = 0
+            if s.taints_reference(signs[0, s.REPEAT], signs[1, s.JUMPS]) and not reach & reach - 1:
+                states[1].held[page] = 0
     if may_take:
         least = s.next_unrest(past[0].unrest, scratch[0, 0])
         most = s.next_unrest(past[1].unrest, scratch[1, 0])
@@ -237,6 +256,12 @@ def _follow(
         past[0].unrest = min(least, past[0].unrest) if may_skip else least
         past[1].unrest = max(most, past[1].unrest) if may_skip else most
     past[0].lead, past[1].lead = _next_due(message, due, shift, gap, may_take, may_be_refused)
+    # Grace is 0 after a pause in rhythm, and grows towards both ends.
+    least = 0 if _may_be_in_rhythm(message, gap) else s.next_grace(message, past[0].grace, gap[0])
+    most = max(
+        s.next_grace(message, past[1].grace, gap[0]), s.next_grace(message, past[1].grace, gap[1])
+    )
+    past[0].grace, past[1].grace = least, most
     past[0].seen, past[0].time, past[0].pause = 1, time, nominal
     shifts[index, 0], shifts[index, 1] = shift
     shifts[index, 2], shifts[index, 3] = last_shift

@@ -1,7 +1,7 @@
 """The bus features: signs that a frame does not belong, and the rules that they rest on.
 
-Each is 0 for an ordinary frame and grows with suspicion. Every function here is monotone in its
-arguments, which is what lets `bus.bounds` run the tracker on intervals.
+Each is 0 for an ordinary frame and grows with suspicion. The rules are monotone in their arguments,
+or piecewise so, which is what lets `bus.bounds` run the tracker on intervals.
 """
 
 import numpy as np
@@ -106,14 +106,33 @@ def counts_apply(message: np.record, gap: int) -> bool:
 
 
 @inline
-def is_surplus(message: np.record, lead: int, gap: int, oddness: int) -> bool:
-    """`lead` is how long before its due time the frame came, and `gap` the pause before it."""
-    return lead > message.tolerance and (gap < message.spacing or oddness >= message.patience)
+def is_hurried(message: np.record, early: bool, packed: bool, grace: int) -> bool:
+    """A third frame within one cycle is too many whatever the schedule, unless it is catching up."""
+    return early or (packed and message.cyclic > 0 and grace == 0)
+
+
+@inline
+def next_grace(message: np.record, grace: int, gap: int) -> int:
+    """How many frames may follow back to back, because about so many are overdue."""
+    if 2 * gap > 3 * message.period:
+        return max(grace, min(gap >> (message.shift + 4), 255))
+    return 0 if is_spaced(message, gap) else max(grace - 1, 0)
+
+
+@inline
+def is_spaced(message: np.record, gap: int) -> bool:
+    return 2 * gap >= message.period
+
+
+@inline
+def is_surplus(message: np.record, hurried: bool, gap: int, oddness: int) -> bool:
+    return hurried and (gap < message.spacing or oddness >= message.patience)
 
 
 @inline
 def early_sign(message: np.record, lead: int, surplus: bool, crowd: int) -> int:
-    if not surplus or crowd < message.allowance:
+    """`lead` is how long before its due time the frame came."""
+    if not surplus or lead <= message.tolerance or crowd < message.allowance:
         return 0
     return min(((lead - message.tolerance) >> message.shift) + 1, MOST)
 
@@ -136,11 +155,11 @@ def next_crowd(allowance: int, crowd: int, surplus: bool) -> int:
 
 
 @inline
-def next_oddness(message: np.record, oddness: int, early: bool, odd: bool) -> int:
+def next_oddness(message: np.record, oddness: int, hurried: bool, odd: bool) -> int:
     """Counts frames that sending on change does not explain, less the cycles without one."""
     if odd:
         return min(oddness + 1, message.patience + MOST)
-    return oddness if early else max(oddness - 1, 0)
+    return oddness if hurried else max(oddness - 1, 0)
 
 
 @inline
@@ -200,6 +219,12 @@ def is_foreign(signs: np.ndarray) -> bool:
     return (
         _doubts(signs) >= MANY_DOUBTS or signs[WILD_BYTES] >= MANY_WILD or signs[WRONG_CHECKSUM] > 0
     )
+
+
+@inline
+def taints_reference(repeat: int, jumps: int) -> bool:
+    """A flood that looks like the reference may have become it, and lock the real frames out."""
+    return repeat > 0 and jumps == 0
 
 
 @inline

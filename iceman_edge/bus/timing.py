@@ -98,14 +98,14 @@ def learn_margins(tables: Tables, indices: np.ndarray, frames: Frames, starts: n
     messages["jitter"] = np.minimum(lead + period // 32, messages["tolerance"])
     # A fast message with more than a stray surplus frame is sent on change after all.
     messages["patience"][crowd > 2 * s.SURPLUS] = s.MAX_PATIENCE
+    messages["burst"] = np.where(cyclic, period - tolerance, 4 * period) >> messages["shift"]
     _, crowd, oddness = peaks()
     # Where even the widest margin is used up, as in diagnostic transfers, timing shows nothing.
     unruly = (crowd >= s.MAX_ALLOWANCE) | (oddness >= s.MAX_PATIENCE)
     messages["tolerance"][unruly] = messages["jitter"][unruly] = MAX_PERIOD
+    messages["burst"][unruly] = 0
     messages["allowance"] = np.minimum(2 * crowd, s.MAX_ALLOWANCE)
     messages["patience"] = np.minimum(2 * oddness + _LEAST_PATIENCE, messages["patience"])
-    shortest = np.where(cyclic, period - tolerance, 4 * period)
-    messages["burst"] = shortest >> messages["shift"]
 
 
 @kernel

@@ -23,6 +23,7 @@ TRACK = np.dtype(
         ("lead", "i8"),  # how long after that the next is due
         ("pause", "i8"),  # before that frame, in the message's units, at most 255
         ("early", "i8"),  # whether that frame was beyond the tolerance
+        ("grace", "i8"),
         ("crowd", "i8"),
         ("oddness", "i8"),
         ("unrest", "i8"),
@@ -181,25 +182,28 @@ def track(
         doubts += miscounted
 
     lead = max(past.lead - gap, -s.MAX_BACKLOG) if timed else 0
-    early, surplus = lead > message.tolerance, s.is_surplus(message, lead, gap, past.oddness)
     crowd, pause = s.drained(message, past.crowd, gap), min(gap >> message.shift, 255)
+    early, packed = lead > message.tolerance, timed and pause + past.pause < message.burst
+    hurried = s.is_hurried(message, early, packed, past.grace)
+    surplus = s.is_surplus(message, hurried, gap, past.oddness)
     signs[s.EARLY] = s.early_sign(message, lead, surplus, crowd)
     signs[s.AHEAD] = s.ahead_sign(message, lead)
     signs[s.CROWDING] = max(crowd - message.allowance, 0)
-    if signs[s.CROWDING] and pause + past.pause < message.burst:
+    if signs[s.CROWDING] and packed:
         signs[s.REPEAT] = _resembles(tables.rules, first, width, payload, past.previous)
 
     if message.patience:
-        if early:
+        if hurried:
             odd = signs[s.STRANGE_BYTES] > 0 or _is_same(width, payload, past.previous)
         else:
             odd = past.early and state.held[page] > 0
             odd = odd and _reverts(state.reference, first, width, payload, past.previous)
-        past.oddness = s.next_oddness(message, past.oddness, early, odd)
+        past.oddness = s.next_oddness(message, past.oddness, hurried, odd)
 
-    past.lead = lead
-    if not (early or s.is_intruder(signs)):
-        foreign = s.is_foreign(signs)
+    past.lead, foreign = lead, s.is_foreign(signs)
+    if s.taints_reference(signs[s.REPEAT], signs[s.JUMPS]):
+        state.held[page] = 0
+    if not (early or s.is_intruder(signs) or (foreign and timed and not s.is_spaced(message, gap))):
         if foreign and 0 < state.held[page] <= s.refusals(message, signs):
             state.held[page] += 1
         else:
@@ -210,6 +214,7 @@ def track(
             past.unrest = s.next_unrest(past.unrest, doubts)
             past.lead = s.next_lead(message, lead, s.in_rhythm(message, gap))
     past.time, past.pause, past.early = time, pause, early
+    past.grace = s.next_grace(message, past.grace, gap)
     past.crowd = s.next_crowd(message.allowance, crowd, surplus or signs[s.REPEAT] > 0)
     for b in range(width):
         past.previous[b] = payload[b]
