@@ -23,7 +23,7 @@ def ints(values: ArrayLike) -> Ints:
     if array.size and not np.can_cast(array.dtype, np.int32):
         require(array.dtype.kind in "iu", f"expected integers, not {array.dtype}")
         require(array.min() >= LOWEST and array.max() <= HIGHEST, "a value does not fit 32 bits")
-    return np.require(array, np.int32, "CWAE")
+    return np.require(array, np.int32, ["C", "W", "A", "E"])
 
 
 def as_rows(values: ArrayLike, n_features: int) -> Ints:

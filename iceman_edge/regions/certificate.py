@@ -1,4 +1,8 @@
-"""What is proved about each known attack, for the ensemble and its regions together."""
+"""What is proved about each known attack, for the ensemble and its regions together.
+
+A proof covers one row and its budget box. It says nothing of other attacks or larger changes. A box
+may hold points that no frame produces, so an EVADABLE row is not always open to a real attacker.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum

@@ -42,7 +42,8 @@ def merge(
     scale = 1 / np.maximum(top - np.concatenate([seeds.low, probes.low]).min(axis=0), 1)
     units = [(side * scale).astype(np.float32).T.copy() for side in (probes.low, probes.high)]
 
-    grown, left = [], np.argsort(-worth, kind="stable")
+    grown: list[tuple[int, Ints, Ints, np.ndarray]] = []
+    left = np.argsort(-worth, kind="stable")
     while len(left) and len(grown) < _CANDIDATES_PER_REGION * limit:
         start = left[0]
         low, high = seeds.low[start].copy(), seeds.high[start].copy()
@@ -56,7 +57,7 @@ def merge(
         grown.append((start, low, high, np.flatnonzero(inside)))
         left = left[~inside[left]]
 
-    chosen = []
+    chosen: list[tuple[Ints, Ints, Ints, int]] = []
     while len(chosen) < limit:
         gains = [worth[members].sum() for *_, members in grown]
         if not max(gains):

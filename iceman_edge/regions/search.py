@@ -116,8 +116,8 @@ def _reach(
                 count += feature == no_feature
             for i in range(before, count):
                 node = np.uint32(alive[np.uint64(i)])
-                tree = np.uint32(nodes[node, 2])
-                ends[tree, 1] = max(ends[tree, 1], nodes[node, 3])
+                own = np.uint32(nodes[node, 2])
+                ends[own, 1] = max(ends[own, 1], nodes[node, 3])
             for tree in range(first, last):
                 total += ends[tree, 1]
             first, most = last, trees[last - 1, _MOST_AFTER]
@@ -135,8 +135,8 @@ def _judge(
         ends[tree, 0], ends[tree, 1] = HIGHEST, LOWEST
     for i in range(count):
         node = np.uint32(alive[i])
-        tree, value = np.uint32(nodes[node, 2]), nodes[node, 3]
-        ends[tree, 0], ends[tree, 1] = min(ends[tree, 0], value), max(ends[tree, 1], value)
+        own, value = np.uint32(nodes[node, 2]), nodes[node, 3]
+        ends[own, 0], ends[own, 1] = min(ends[own, 0], value), max(ends[own, 1], value)
     tree = 0
     for group in range(2):
         least = most = start[group, 0]

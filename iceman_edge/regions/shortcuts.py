@@ -19,7 +19,7 @@ from iceman_edge.regions.search import FIRST, ROBUST, goal, search
 
 _SAMPLED_ROWS = 200_000
 _ROWS_PER_CHOICE = 1500
-_WORK = 100_000  # A proof that needs more is not worth waiting for.
+_WORK = 50_000  # A proof that needs more is not worth waiting for.
 _MAX_PROOFS = 30_000
 _LEAST_SHARE = 1e-4  # of the rows, for a group to be worth a proof
 _OVERGROWTH = 4
@@ -55,21 +55,22 @@ class _Grower:
     def __init__(self, grader: Grader, rows: Ints) -> None:
         feature = np.concatenate([vote.feature for vote in grader.votes])
         threshold = np.concatenate([vote.threshold for vote in grader.votes])
-        self.cuts, cells, passed = [], np.empty_like(rows), np.empty_like(rows)
+        self.cuts, cells, passed = [], np.empty_like(rows), []
         for f in range(grader.n_features):
             splits = np.sort(threshold[(feature == f) & (threshold < HIGHEST)])
             self.cuts.append(np.unique(splits))
             cells[:, f] = np.searchsorted(self.cuts[f], rows[:, f])
-            passed[:, f] = np.searchsorted(splits, rows[:, f])
+            passed.append(np.searchsorted(splits, np.append(self.cuts[f], HIGHEST)))
         groups = distinct(cells)
         self.cells, self.weights = cells[groups.first], groups.counts
-        self.passed = passed[groups.first]  # how many splits send the value right
         self.levels = grader.levels(rows[groups.first])
 
+        # Per cell, all features end to end: its values, and how many splits send them right.
         self.last_cells = np.array([len(cuts) for cuts in self.cuts])
         self.first_cell = np.cumsum(self.last_cells + 1) - self.last_cells - 1
         self.starts = ints(np.concatenate([np.append(LOWEST, cuts + 1) for cuts in self.cuts]))
         self.ends = ints(np.concatenate([np.append(cuts, HIGHEST) for cuts in self.cuts]))
+        self.passed = ints(np.concatenate(passed))
         self.proofs = 0
         # Per level, the two ways of leaving it.
         self.exits = [
@@ -96,7 +97,7 @@ class _Grower:
             if self.weights[node.rows].sum() <= least or node.depth > _MAX_DEPTH:
                 continue
             opened = self.refine(node)
-            splits -= len(opened) - (node.split is not None and node.level == UNPROVED)
+            splits -= len(opened)
             for child in opened:
                 heapq.heappush(waiting, (-self.weights[child.rows].sum(), next(ticket), child))
         return root
@@ -120,7 +121,10 @@ class _Grower:
     def widen(self, box: np.ndarray, limits: np.ndarray, level: int) -> list[tuple[int, int]]:
         """Push the sides of a proved box out towards `limits`; list those that stop short."""
         fences = []
-        groups = [[(side, feature) for feature, side in np.argwhere((box != limits).T).tolist()]]
+        # The sides that pass the fewest splits on their way out go first.
+        passed = np.abs(self.passed[box + self.first_cell] - self.passed[limits + self.first_cell])
+        movable = [(side, feature) for side, feature in np.argwhere(box != limits).tolist()]
+        groups = [sorted(movable, key=lambda side: -passed[side])]
         while groups:
             sides, wider = groups.pop(), box.copy()
             for side in sides:
@@ -144,7 +148,8 @@ class _Grower:
         if len(rows) > _ROWS_PER_CHOICE:
             heaviest = np.argsort(-self.weights[rows], kind="stable")
             rows = rows[heaviest[:_ROWS_PER_CHOICE]]
-        cells, passed, weights = self.cells[rows], self.passed[rows], self.weights[rows]
+        cells, weights = self.cells[rows], self.weights[rows]
+        passed = self.passed[cells + self.first_cell]
         best = (np.inf, 0, 0)
         for feature in np.flatnonzero(np.ptp(cells, axis=0)).tolist():
             order = np.argsort(cells[:, feature], kind="stable")
@@ -152,7 +157,8 @@ class _Grower:
             values = cells[order, feature]
             cost = np.where(values[1:] > values[:-1], left[:-1] + right[-2::-1], np.inf)
             at = cost.argmin()
-            best = min(best, (cost[at], feature, (values[at] + values[at + 1] - 1) // 2))
+            # Tight against the left half, the split also serves as one of that half's fences.
+            best = min(best, (cost[at], feature, values[at]))
         return best[1:]
 
     def halve(self, node: _Node, feature: int, cell: int) -> tuple[_Node, _Node]:

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from benchmarks.reference import byte_budget, frame_rows
+from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.fit import fit
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.regions.certificate import Status, certify
 from iceman_edge.regions.obstacles import Obstacles
 from iceman_edge.regions.rules import RULES, Examples, harden
 from iceman_edge.regions.search import FOUND
+from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.regions.verifier import find_evasions
 from tests.ensemble.small import GRID, inside, random_boxes, random_ensemble
 from tests.regions.small import levels, random_grader
@@ -205,3 +207,20 @@ def test_no_attack_beats_a_certified_row(shared, rule):
         beaten |= np.isin(grader.levels(changed), (0, 3))
     assert {Status.PROVED, Status.EVADABLE} <= set(status)
     assert (beaten == (status != Status.PROVED)).all()
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_float_features_give_the_same_detector_on_any_number_of_cores(rule, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(3000, 6))
+    attack = values[:, 0] + values[:, 1] * values[:, 2] > 0.5
+    rows, low, high = (floats.encode(values + step) for step in (0, -0.05, 0.05))
+    ensemble = fit(rows, attack, trees=10, depth=4, floats=True)
+    parts = [Examples(rows[k::2], attack[k::2], low[k::2], high[k::2]) for k in (0, 1)]
+    saved = []
+    for cores in (1, 5):
+        monkeypatch.setattr("os.cpu_count", lambda cores=cores: cores)
+        grader, report = harden(ensemble, *parts, rule=rule)
+        assert report["evasion_boxes"] + report["intervals"] > 0
+        arrays = with_shortcuts(grader, rows, 20).arrays()
+        saved.append({name: array.tobytes() for name, array in arrays.items()})
+    assert saved[0] == saved[1]
