@@ -10,25 +10,28 @@ import os
 import pkgutil
 import sys
 from multiprocessing.process import BaseProcess
+from signal import SIGKILL
 from typing import Any
 
 from iceman_edge import cli
 
-children: dict[int | None, BaseProcess] = {}
+children: dict[int, BaseProcess] = {}
 
 
 def call(function: str, *arguments: object) -> Any:
     return pkgutil.resolve_name(function)(*arguments)
 
 
-def start(words: list[str], out: str, err: str) -> int | None:
+def start(words: list[str], out: str, err: str) -> int:
     child = multiprocessing.get_context("fork").Process(target=_become, args=(words, out, err))
     child.start()
+    assert child.pid
     children[child.pid] = child
     return child.pid
 
 
 def _become(words: list[str], out: str, err: str) -> None:
+    os.setpgid(0, 0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for descriptor, path in ((2, err), (1, out)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
@@ -43,8 +46,12 @@ def status(pid: int, timeout: float) -> int | None:
 
 
 def signal(pid: int, number: int) -> None:
+    """Signal a child, and whatever it has started."""
     if children[pid].is_alive():
-        os.kill(pid, number)
+        try:
+            os.killpg(pid, number)
+        except ProcessLookupError:  # It has not made its group yet.
+            os.kill(pid, number)
 
 
 def main() -> None:
@@ -57,8 +64,8 @@ def main() -> None:
                 break
             print(json.dumps(requests[name](*arguments)), flush=True)  # type: ignore[operator]
     finally:
-        for child in children.values():
-            child.kill()
+        for pid in children:
+            signal(pid, SIGKILL)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build" / "vcan"
-MODULES = ("virtio_pci", "9pnet_virtio", "9p", "can-raw", "vcan")
+MODULES = ("virtio_pci", "9pnet_virtio", "9p", "can-raw", "vcan", "sch_tbf")
 
 # The job comes from the shared folder, so that one initramfs serves every run.
 INIT = """#!/bin/busybox sh

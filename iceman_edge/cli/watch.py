@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from iceman_edge.gateway.buses import add_bus_arguments, bus_settings, pair
+from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.gateway.buses import add_bus_arguments, bus_settings
 from iceman_edge.gateway.channel import SILENCE_SECONDS
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.outputs import KEEP_MEGABYTES, LOCAL_SYSLOG, Outputs
@@ -14,16 +15,9 @@ EXAMPLE = "iceman watch car.iceman -i socketcan -c can0 --jsonl alerts.jsonl"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detector", type=Path, help="the detector; SIGHUP loads it again")
+    add_map_argument(parser)
     add_bus_arguments(parser)
     add = parser.add_argument_group("reception").add_argument
-    add(
-        "--map",
-        type=pair,
-        action="append",
-        default=[],
-        metavar="BUS=TRAINED",
-        help="the channel of the training captures that a channel stands for; repeatable",
-    )
     add(
         "--silence",
         type=float,

@@ -14,9 +14,9 @@ from iceman_edge.alerts.dispatch import Dispatcher, Outlet, losses
 from iceman_edge.alerts.events import Health
 from iceman_edge.alerts.wording import counted
 from iceman_edge.detector.detector import Detector
-from iceman_edge.errors import InputError
+from iceman_edge.errors import InputError, describe
 from iceman_edge.gateway import systemd
-from iceman_edge.gateway.buses import BusSettings, cause, check_map
+from iceman_edge.gateway.buses import BusSettings, check_map
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.fitting import rehearse
@@ -169,8 +169,7 @@ class Gateway:
         try:
             detector = self._load()
         except (InputError, OSError) as error:
-            problem = f"{self.path}: {cause(error)}" if isinstance(error, OSError) else error
-            self._announce("reload_failed", f"{problem}; keeping")
+            self._announce("reload_failed", f"{describe(error)}; keeping")
             return
         for channel in self.channels:
             channel.use(detector, self._map)

@@ -179,7 +179,7 @@ def test_a_closed_pipe_ends_it_quietly(detector_file):
         ("-c a --buffer 0", "--buffer"),
         ("-c a --keep {folder}/kept --keep-limit 0", "disk limit"),
         ("-c a --jsonl {folder}/absent/log", "absent/log"),
-        ("-c a --levels {folder}/car.iceman", "is the detector"),
+        ("-c a --levels {folder}/car.iceman", "is also an input"),
         ("-i slcan -c {folder}/absent", "cannot open slcan channel"),
     ],
 )
