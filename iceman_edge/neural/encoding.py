@@ -103,10 +103,15 @@ class Encoding:
     def box(self, records: np.ndarray, budget: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest valid records whose numeric inputs are within `budget`."""
         scaled = self.scale(records)
+        low, high = self.moved(records, scaled - budget), self.moved(records, scaled + budget)
+        return self.valid_box(records, low, high)
+
+    def valid_box(
+        self, records: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Shrink the box around each record until its corners are valid, or the record itself."""
         step = np.zeros(records.shape[1], np.float32)
         step[: len(self.numeric)] = 10.0 ** -self.decimals.astype(np.float32)
-        low, high = self.moved(records, scaled - budget), self.moved(records, scaled + budget)
-        # Rounding may cross the edge of the budget: step back inside.
         least, greatest = self.rounded(low), self.rounded(high)
         least = self.rounded(least + step * (least < low))
         greatest = self.rounded(greatest - step * (greatest > high))

@@ -48,15 +48,26 @@ class Examples:
         return replace(self, records=self.records[rows], classes=self.classes[rows])
 
 
+def read_table(path: StrPath, options: ReadOptions, like: Encoding | FlowTable | None) -> FlowTable:
+    if like is None:
+        return read_flows(path, options)
+    return read_flows(path, options, like.columns, like.categories)
+
+
 def read_labelled(
-    paths: Sequence[StrPath], options: ReadOptions = DEFAULTS, class_column: str | None = None
+    paths: Sequence[StrPath],
+    options: ReadOptions = DEFAULTS,
+    class_column: str | None = None,
+    encoding: Encoding | None = None,
 ) -> tuple[FlowTable, np.ndarray | None]:
-    """The tables as one, and the word that each row has in `class_column`."""
+    """The tables as one, and the word that each row has in `class_column`.
+
+    They are read with the columns of `encoding`, or else with those of the first.
+    """
     tables: list[FlowTable] = []
     kinds = []
     for path in paths:
-        like = (tables[0].columns, tables[0].categories) if tables else (None, None)
-        table = read_flows(path, options, *like)
+        table = read_table(path, options, encoding or next(iter(tables), None))
         if table.attack is None:
             raise InputError(f"{path}: no labels; name their column with --label-column")
         if class_column:

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from iceman_edge.errors import InputError
+
 # Two rounds of a width-3 convolution and a width-2 pool leave nothing of a shorter input.
 CNN_MIN_INPUTS = 10
 # The CNN's first layer takes 8 kB per input and row, so a batch must stay small.
@@ -65,6 +67,8 @@ def cnn(inputs: int) -> Margin:
 @contextmanager
 def seeded(seed: int) -> Iterator[np.random.Generator]:
     """Make training repeatable, and leave the caller's own torch generator as it was."""
+    if not 0 <= seed < 2**31:
+        raise InputError(f"the seed is 0 to {2**31 - 1}, not {seed}")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         yield np.random.default_rng(seed)

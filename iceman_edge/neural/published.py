@@ -57,7 +57,7 @@ def reproduce(
     encoding = examples.encoding
     labelled = np.column_stack([examples.records, examples.classes])
     examples = examples.take(np.sort(np.unique(labelled, axis=0, return_index=True)[1]))
-    with networks.seeded(seed) as rng, progress("training", 4) as advance:
+    with networks.seeded(seed) as rng, progress("Training", 4) as advance:
         inputs, classes = _smote(
             encoding.encode(examples.records), examples.classes, sizes.rare_class, seed
         )

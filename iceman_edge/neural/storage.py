@@ -1,4 +1,4 @@
-"""The file of a neural detector: safetensors, with a JSON header and a digest as two byte arrays."""
+"""The file of a neural detector: safetensors, with a JSON header and a digest among the arrays."""
 
 import hashlib
 import json
@@ -25,6 +25,17 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def save(detector: NeuralDetector, path: StrPath) -> None:
+    arrays = _arrays(detector)
+    with atomic_write(path) as stream:
+        stream.write(safetensors.numpy.save(arrays | {"digest": _digest(arrays)}))
+
+
+def fingerprint(detector: NeuralDetector) -> str:
+    """The digest of the detector's file, in hexadecimal."""
+    return _digest(_arrays(detector)).tobytes().hex()
+
+
+def _arrays(detector: NeuralDetector) -> dict[str, np.ndarray]:
     encoding, guard = detector.encoding, detector.guard
     header = {
         "version": VERSION,
@@ -47,9 +58,8 @@ def save(detector: NeuralDetector, path: StrPath) -> None:
     for stage, network in (("classifier", detector.classifier.network), ("guard", guard.network)):
         for name, tensor in network.state_dict().items():
             arrays[f"{stage}.{name}"] = tensor.numpy()
-    arrays["digest"] = _digest(arrays)
-    with atomic_write(path) as stream:
-        stream.write(safetensors.numpy.save(arrays))
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
 def load(path: StrPath) -> NeuralDetector:
@@ -115,7 +125,7 @@ def _network(arrays: Arrays, stage: str, build: Callable[[], networks.Margin]) -
 
 
 def _assemble(arrays: Arrays) -> NeuralDetector:
-    header = json.loads(arrays["header"].tobytes())
+    header = json.loads(_array(arrays, "header", np.uint8, (-1,)).tobytes())
     _require(header["version"] == VERSION, f"this release reads only format version {VERSION}")
     numeric, classes = _words(header["numeric"]), _words(header["classes"])
     categories = {name: _words(words) for name, words in header["categories"].items()}

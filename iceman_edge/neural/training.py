@@ -18,7 +18,7 @@ from iceman_edge.neural.guard import Guard, guard_inputs
 from iceman_edge.progress import progress
 
 BACKGROUND = 64
-FALSE_ALARMS = 0.005
+FPR = 0.005
 MAX_ROWS_PER_CLASS = 250_000
 ADAPTIVE_ROUNDS = 2
 _ATTEMPTS = 16_000
@@ -31,11 +31,13 @@ def train(
     table: FlowTable,
     kinds: np.ndarray | None = None,
     *,
-    false_alarms: float = FALSE_ALARMS,
+    fpr: float = FPR,
     seed: int = 0,
 ) -> NeuralDetector:
-    """Learn both stages. The guard flags `false_alarms` of the held-out benign rows it sees."""
-    with networks.seeded(seed) as rng, progress("training", 3) as advance:
+    """Learn both stages. The guard flags `fpr` of the held-out benign rows it sees."""
+    if not 0 <= fpr < 1:
+        raise InputError(f"the false-positive rate is a share from 0 up to 1, not {fpr}")
+    with networks.seeded(seed) as rng, progress("Training", 3) as advance:
         examples, held_out = split(Examples.of(table, kinds, logarithmic=True), rng)
         classifier = _fit_classifier(examples)
         advance(1)
@@ -43,7 +45,7 @@ def train(
         background = sample(benign, BACKGROUND, rng)
         features = _rank(classifier, examples, background, rng)
         advance(1)
-        guard = fit_guard(classifier, features, examples, held_out, rng, false_alarms=false_alarms)
+        guard = fit_guard(classifier, features, examples, held_out, rng, fpr=fpr)
         advance(1)
     return NeuralDetector("default", classifier, guard, features, background)
 
@@ -63,7 +65,7 @@ def fit_guard(
     held_out: np.ndarray,
     rng: np.random.Generator,
     *,
-    false_alarms: float = FALSE_ALARMS,
+    fpr: float = FPR,
     methods: Sequence[str] = METHODS,
     adaptive_rounds: int = ADAPTIVE_ROUNDS,
 ) -> Guard:
@@ -90,7 +92,7 @@ def fit_guard(
         sides = [np.resize(side, (count, side.shape[1])) for side in (benign, evasions)]
         inputs = guard_inputs(encoding, reads, np.concatenate(sides))
         _fit(guard.network, inputs, np.repeat([0, 1], count), rate=1e-2)
-        threshold = np.quantile(guard.margin(held_out), 1 - false_alarms, method="higher")
+        threshold = np.quantile(guard.margin(held_out), 1 - fpr, method="higher")
         guard = replace(guard, threshold=float(threshold))
     return guard
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from iceman_edge.levels import BENIGN
 from iceman_edge.neural.adaptive import evade_both
 from iceman_edge.neural.attacks import METHODS, PAPER_STRENGTH, Attacker, perturb, perturb_at_random
-from iceman_edge.neural.classifier import Classifier
 from iceman_edge.neural.detector import NeuralDetector
 
 
@@ -18,6 +18,28 @@ class RandomTest:
     attempts: int
     evasion: np.ndarray
     flagged: np.ndarray
+
+    def figures(self) -> dict[str, float | None]:
+        return {"attempts": self.attempts, **guard_figures(self.evasion, self.flagged)}
+
+
+def guard_figures(evasion: np.ndarray, flagged: np.ndarray) -> dict[str, float | None]:
+    figures = rates(evasion, flagged)
+    return {"normal": int((~evasion).sum()), "evasions": int(evasion.sum()), **figures}
+
+
+def rates(truth: np.ndarray, flagged: np.ndarray) -> dict[str, float | None]:
+    def share(part: np.ndarray, whole: int) -> float | None:
+        return float(part.sum() / whole) if whole else None
+
+    hits = truth & flagged
+    return {
+        "accuracy": share(truth == flagged, len(truth)),
+        "precision": share(hits, flagged.sum()),
+        "recall": share(hits, truth.sum()),
+        "f1": share(2 * hits, truth.sum() + flagged.sum()),
+        "fpr": share(flagged & ~truth, (~truth).sum()),
+    }
 
 
 def random_test(
@@ -53,23 +75,39 @@ def informed_levels(
     return detector.judge(moved)[0]
 
 
+def informed_recall(
+    detector: NeuralDetector,
+    attacks: np.ndarray,
+    budgets: Sequence[float],
+    rng: np.random.Generator,
+) -> list[dict[str, float]]:
+    """By rising budget, the share of attacks that either stage still flags."""
+    held, rows = attacks, []
+    for budget in budgets:
+        # What escapes within one budget escapes within every larger one.
+        levels = informed_levels(detector, held, *detector.encoding.box(held, budget), rng)
+        held = held[levels != BENIGN]
+        rows.append({"budget": budget, "recall": len(held) / len(attacks)})
+    return rows
+
+
 def accuracy_curves(
-    classifier: Classifier,
-    features: np.ndarray,
-    records: np.ndarray,
-    attack: np.ndarray,
-    counts: Sequence[int],
-) -> dict[str, dict[str, list[float]]]:
-    """The paper's Figure 3: by method, accuracy as the most or least important features change."""
+    detector: NeuralDetector, records: np.ndarray, attack: np.ndarray
+) -> dict[str, list[float]]:
+    """The paper's Figure 3: the classifier's accuracy when 0, 1, 2... features are attacked.
+
+    Each method has one curve that starts with the most important features, and one with the least.
+    """
+    classifier, features = detector.classifier, detector.features
     attacker = Attacker(features, (PAPER_STRENGTH,), aimed=False)
-    curves: dict[str, dict[str, list[float]]] = {}
+    curves = {}
     for method in METHODS:
         # This attacker changes every input and puts some back, so one run serves every point.
         tried = perturb(classifier, records, attacker, method, PAPER_STRENGTH)
-        curves[method] = {"most": [], "least": []}
         for end, order in (("most", features), ("least", features[::-1])):
-            for count in counts:
-                changed = np.isin(np.arange(records.shape[1]), order[:count])
-                passed = classifier.passes(np.where(changed, tried, records))
-                curves[method][end].append(float((passed != attack).mean()))
+            mixed, curve = records.copy(), []
+            for count in range(len(order) + 1):
+                mixed[:, order[:count]] = tried[:, order[:count]]
+                curve.append(float((classifier.passes(mixed) != attack).mean()))
+            curves[f"{method}, {end} important"] = curve
     return curves

@@ -1,0 +1,142 @@
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from iceman_edge.cli import BAD_INPUT
+from iceman_edge.cli.reading import add_read_arguments, read_options
+from iceman_edge.errors import InputError
+from iceman_edge.files import check_output
+from iceman_edge.neural import require_extra
+
+EXAMPLE = "iceman neural train flows.csv -o net.neural"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, summary: str, example: str) -> Callable[..., object]:
+        one = actions.add_parser(
+            name,
+            help=summary,
+            description=summary.capitalize() + ".",
+            epilog=f"example:\n  iceman neural {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        if name != "train":
+            one.add_argument("detector", metavar="DETECTOR")
+        one.add_argument("tables", nargs=1 if name == "explain" else "+", metavar="TABLE")
+        one.add_argument("--json", action="store_true", help="print JSON")
+        one.add_argument(
+            "--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks"
+        )
+        add_read_arguments(one)
+        return one.add_argument
+
+    add = action("train", "learn both networks from labelled tables", "flows.csv -o net.neural")
+    add("-o", "--output", required=True, metavar="FILE", help="the detector file to write")
+    add("--class-column", metavar="NAME", help="also learn the kinds of attack in this column")
+    add(
+        "--recipe",
+        choices=["default", "published"],
+        default="default",
+        help="published: the paper's, which is slow and misses most fresh evasions",
+    )
+    add(
+        "--fpr",
+        type=float,
+        metavar="SHARE",
+        help="the share of benign flows that the guard may flag (default: 0.005)",
+    )
+    add("--seed", type=int, default=0, help="the same seed gives the same file (default: 0)")
+
+    add = action("scan", "give each flow a level", "net.neural today.csv --levels levels.csv")
+    add("--levels", metavar="FILE", help="write each flow's level and class as CSV")
+    add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
+
+    add = action("evaluate", "measure a detector, also under attack", "net.neural test.csv")
+    add("--html", metavar="FILE", help="write a report")
+    add("--seed", type=int, default=0, help="of the attacks (default: 0)")
+
+    add = action("explain", "show what each stage goes by", "net.neural today.csv --row 12")
+    add("--row", type=int, metavar="N", help="explain this flow, from 1, and not the whole table")
+    add("--html", metavar="FILE", help="write the charts")
+
+
+def run(args: argparse.Namespace) -> int:
+    require_extra()
+    for name in ("output", "levels", "html"):
+        if output := getattr(args, name, None):
+            check_output(output, [getattr(args, "detector", None), *args.tables])
+    actions = {"train": _train, "scan": _scan, "evaluate": _evaluate, "explain": _explain}
+    return actions[args.action](args)
+
+
+def _print(args: argparse.Namespace, found: dict[str, Any], text: Callable[[Any], str]) -> int:
+    print(json.dumps(found) if args.json else text(found))
+    return 0
+
+
+def _train(args: argparse.Namespace) -> int:
+    from iceman_edge.neural import findings, printing, published, storage, training
+    from iceman_edge.neural.examples import read_labelled
+
+    if args.recipe == "published" and args.fpr is not None:
+        raise InputError("the published recipe has no threshold for --fpr to set")
+    table, kinds = read_labelled(args.tables, read_options(args), args.class_column)
+    if args.recipe == "published":
+        detector = published.reproduce(table, kinds, seed=args.seed).detector
+    else:
+        fpr = training.FPR if args.fpr is None else args.fpr
+        detector = training.train(table, kinds, fpr=fpr, seed=args.seed)
+    storage.save(detector, args.output)
+    return _print(args, findings.summarize(detector), printing.summary)
+
+
+def _scan(args: argparse.Namespace) -> int:
+    from iceman_edge.captures.source import open_output
+    from iceman_edge.neural import storage
+    from iceman_edge.neural.scan import LEVELS_HEADER, scan
+    from iceman_edge.scanning.printing import document, summary_lines
+
+    detector = storage.load(args.detector)
+    with ExitStack() as stack:
+        write = stack.enter_context(open_output(args.levels)).write if args.levels else None
+        if write:
+            write(LEVELS_HEADER)
+        results = [scan(detector, path, read_options(args), write) for path in args.tables]
+        errors = [result.error for result in results if result.error]
+        if errors and len(results) == 1:
+            raise InputError(errors[0])
+    lines = [line for one in results if not one.error for line in summary_lines(one, "flow")]
+    if args.json:
+        lines = [json.dumps(document(storage.fingerprint(detector), results))]
+    print(*lines, sep="\n", file=sys.stderr if args.levels == "-" else sys.stdout)
+    for error in errors:
+        print(f"iceman: {error}", file=sys.stderr)
+    return BAD_INPUT if errors else int(args.fail_on_alert and any(one.alerts for one in results))
+
+
+def _evaluate(args: argparse.Namespace) -> int:
+    from iceman_edge.neural import findings, printing, storage
+    from iceman_edge.neural.examples import read_labelled
+
+    detector = storage.load(args.detector)
+    table, _ = read_labelled(args.tables, read_options(args), encoding=detector.encoding)
+    found = findings.evaluate(detector, table, args.seed)
+    return _print(args, found, printing.evaluation)
+
+
+def _explain(args: argparse.Namespace) -> int:
+    from iceman_edge.neural import findings, printing, storage
+    from iceman_edge.neural.examples import read_table
+
+    detector = storage.load(args.detector)
+    table = read_table(args.tables[0], read_options(args), detector.encoding)
+    if args.row is None:
+        found = findings.explain_table(detector, table)
+    else:
+        found = findings.explain_row(detector, table, args.row)
+    return _print(args, found, printing.explanation)
