@@ -1,0 +1,224 @@
+"""What a report or an explanation needs of a capture, gathered in bounded memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.alerts.incidents import Incident
+from iceman_edge.captures.flows import FlowTable
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import FlowFeatures
+from iceman_edge.detector.monitor import Update
+from iceman_edge.ensemble.tables import Ints
+from iceman_edge.evaluation.cases import Case, RowStream
+from iceman_edge.evaluation.timeline import SILENCE, Timeline, TimelineBuilder
+from iceman_edge.frames import ERROR, Frames
+from iceman_edge.levels import BENIGN, NAMES
+
+BACKGROUND_ROWS = 100
+EXPLAINED_ROWS = 500
+INCIDENTS_KEPT = 200
+
+_BATCH = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that drew the lowest lots. Samples of parts join into a sample of the whole."""
+
+    size: int
+    lots: NDArray[np.float64]
+    rows: Ints
+
+    @classmethod
+    def empty(cls, size: int, n_features: int) -> "Sample":
+        return cls(size, np.zeros(0), np.zeros((0, n_features), np.int32))
+
+    def joined(self, lots: np.ndarray, rows: Ints, among: np.ndarray | bool = True) -> "Sample":
+        limit = self.lots[-1] if len(self.lots) == self.size else np.inf
+        at = np.flatnonzero((lots < limit) & among)
+        lots, rows = np.append(self.lots, lots[at]), np.concatenate([self.rows, rows[at]])
+        order = np.argsort(lots, kind="stable")[: self.size]
+        return Sample(self.size, lots[order], rows[order])
+
+
+class Finding(NamedTuple):
+    """An incident, its number as `scan` lists it, and the frame that opened it."""
+
+    number: int
+    incident: Incident
+    case: Case | None
+
+
+@dataclass(eq=False)
+class Survey:
+    """One capture or flow table. `notes` are shown with it, and so is the `error` that ended it.
+
+    `findings` are the largest incidents, and `cases` the first flow at each level above benign.
+    """
+
+    name: str
+    timeline: Timeline
+    benign: Sample
+    flagged: Sample
+    incidents: int
+    findings: list[Finding]
+    cases: list[Case]
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def levels(self) -> list[int]:
+        return self.timeline.traffic[:, :SILENCE].sum(axis=0).tolist()
+
+
+class Collector:
+    """Takes what a monitor takes and gives, batch by batch, and makes a `Survey` of it.
+
+    The frame or flow at `position`, and the incident with the number `incident`, are kept whatever
+    else is: as `wanted_case` and `wanted_finding`.
+    """
+
+    def __init__(
+        self,
+        detector: Detector,
+        name: str,
+        channel_map: Mapping[str, str] | None = None,
+        *,
+        position: int = 0,
+        incident: int = 0,
+    ) -> None:
+        self._name, self._features, self._given = name, detector.features, dict(channel_map or {})
+        if not isinstance(detector.features, FlowFeatures):
+            self._stream = RowStream(detector.features, channel_map)
+        self._timeline, self._random = TimelineBuilder(), np.random.default_rng(0)
+        self._benign = Sample.empty(BACKGROUND_ROWS, detector.grader.n_features)
+        self._flagged = Sample.empty(EXPLAINED_ROWS, detector.grader.n_features)
+        self._open: dict[int, Finding] = {}
+        self._closed: list[Finding] = []
+        self._cases: list[Case] = []
+        self._count = self._incidents = 0
+        self._position, self._incident = position, incident
+        self.wanted_case: Case | None = None
+        self.wanted_finding: Finding | None = None
+
+    def add(self, frames: Frames, update: Update) -> None:
+        """A batch, and what `Monitor.process` made of it."""
+        levels, errors = update.levels, frames.flags & ERROR != 0
+        if errors.any():
+            frames, levels = frames[~errors], levels[~errors]
+        if len(frames):
+            self._timeline.add(frames, levels, update.opened)
+            positions = {i.position for i in update.opened if i.kind == "frames"} | {self._position}
+            cases = self._measure(frames, levels, positions)
+            self.wanted_case = cases.get(self._position, self.wanted_case)
+            for incident in update.opened:
+                self._incidents += 1
+                case = cases[incident.position] if incident.kind == "frames" else None
+                self._open[id(incident)] = finding = Finding(self._incidents, incident, case)
+                if finding.number == self._incident:
+                    self.wanted_finding = finding
+        self._close(update.closed)
+
+    def add_flows(self, table: FlowTable, levels: NDArray[np.uint8]) -> None:
+        """A whole table, and its levels."""
+        assert isinstance(self._features, FlowFeatures)
+        table = table.aligned(self._features.names, self._features.categories)
+        rows = self._features.rows(table)
+        self._timeline.add_rows(levels)
+        self._sample(rows, levels)
+
+        def case(at: int) -> Case:
+            return Case(at + 1, int(levels[at]), rows[at].copy(), table[np.array([at])])
+
+        found, firsts = np.unique(levels, return_index=True)
+        self._cases = [case(int(at)) for at in firsts[found != BENIGN]]
+        if 0 < self._position <= len(table):
+            self.wanted_case = case(self._position - 1)
+
+    def finish(self, closing: Update | None = None) -> Survey:
+        """`closing` is what `Monitor.finish` returned."""
+        self._close(closing.closed if closing else [])
+        timeline = self._timeline.finish(self._name)
+        findings = sorted(representative(self._closed, INCIDENTS_KEPT))
+        samples = (self._benign, self._flagged)
+        return Survey(self._name, timeline, *samples, self._incidents, findings, self._cases)
+
+    def _measure(
+        self, frames: Frames, levels: NDArray[np.uint8], wanted: set[int]
+    ) -> dict[int, Case]:
+        """Sample the rows, and return the cases at the wanted positions."""
+        positions = self._count + np.arange(1, len(frames) + 1)
+        self._count += len(frames)
+        scored = np.array([bool(self._given.get(name, name)) for name in frames.channels])
+        if not scored.all():
+            kept = scored[frames.channel]
+            frames, levels, positions = frames[kept], levels[kept], positions[kept]
+        places = np.searchsorted(positions, sorted(wanted)).tolist()
+        stops = {at for at in places if at < len(frames) and positions[at] in wanted}
+        rows, pasts = self._stream.measure(frames, stops)
+        self._sample(rows, levels)
+        cases = (
+            Case(
+                int(positions[at]),
+                int(levels[at]),
+                rows[at].copy(),
+                frames[np.array([at])],
+                pasts.get(at),
+            )
+            for at in stops
+        )
+        return {case.position: case for case in cases}
+
+    def _sample(self, rows: Ints, levels: NDArray[np.uint8]) -> None:
+        lots = self._random.random(len(rows))
+        self._benign = self._benign.joined(lots, rows, levels == BENIGN)
+        self._flagged = self._flagged.joined(lots, rows, levels != BENIGN)
+
+    def _close(self, incidents: list[Incident]) -> None:
+        for incident in incidents:
+            # An interrupt can fall between a monitor's batch and `add`.
+            if finding := self._open.pop(id(incident), None):
+                self._timeline.close(incident)
+                self._closed.append(finding)
+        if len(self._closed) > 2 * len(NAMES) * INCIDENTS_KEPT:
+            self._closed = representative(self._closed, len(NAMES) * INCIDENTS_KEPT)
+
+
+def representative(findings: Sequence[Finding], count: int) -> list[Finding]:
+    """The largest incident of each level and the longest silence, then the next of each, and so on.
+
+    So a rare evasion attempt is never crowded out by a thousand attacks.
+    """
+    groups: list[list[Finding]] = [[] for _ in range(SILENCE + 1)]
+    for finding in sorted(findings, key=_smallness):
+        incident = finding.incident
+        groups[SILENCE if incident.kind == "silence" else incident.level].append(finding)
+    return list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
+
+
+def _smallness(finding: Finding) -> tuple[int, int, int]:
+    incident = finding.incident
+    return -incident.count, incident.start - incident.end, finding.number
+
+
+def survey(
+    detector: Detector,
+    data: Frames | FlowTable,
+    name: str,
+    channel_map: Mapping[str, str] | None = None,
+) -> Survey:
+    """Score and survey data that is in memory."""
+    collector = Collector(detector, name, channel_map)
+    if isinstance(data, FlowTable):
+        collector.add_flows(data, detector.score(data))
+        return collector.finish()
+    monitor = detector.monitor(channel_map)
+    for start in range(0, len(data), _BATCH):
+        batch = data[start : start + _BATCH]
+        collector.add(batch, monitor.process(batch))
+    return collector.finish(monitor.finish())
