@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 
@@ -44,8 +45,8 @@ def read_batches(path: StrPath, options: ReadOptions = DEFAULTS) -> Iterator[Fra
 
             batches = label_batches(batches, source.name, options.labels, options)
         shown, empty = 0, True
-        with source.progress() as advance:
-            for frames in batches:
+        with source.progress() as advance, ThreadPoolExecutor(1) as reader:
+            for frames in batches if source.live else _one_ahead(batches, reader):
                 yield frames
                 advance(source.position() - shown)
                 shown, empty = source.position(), False
@@ -109,6 +110,16 @@ def _first_candump_line(head: bytearray) -> bytes | None:
 
 def _trace_kind(head: bytearray) -> str | None:
     return next((kind for kind, mark in _TRACES.items() if mark.search(head, 0, 4096)), None)
+
+
+def _one_ahead(batches: Iterator[Frames], reader: ThreadPoolExecutor) -> Iterator[Frames]:
+    """Parse the next batch while the caller works on this one. Kernels release the GIL."""
+    # The first may have a kernel to compile, and only this thread would heed Ctrl-C meanwhile.
+    frames = next(batches, None)
+    while frames is not None:
+        coming = reader.submit(next, batches, None)
+        yield frames
+        frames = coming.result()
 
 
 def _summed(batches: Iterable[Frames]) -> Iterator[Frames]:

@@ -3,6 +3,7 @@ import argparse
 from iceman_edge.captures import read_batches, write_capture
 from iceman_edge.captures.writer import SUFFIXES
 from iceman_edge.cli.reading import add_read_arguments, read_options
+from iceman_edge.files import check_output
 
 EXAMPLE = "iceman convert drive.blf --labels attacks.csv -o drive.csv"
 
@@ -20,5 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    check_output(args.output, [args.capture, args.labels])
     write_capture(read_batches(args.capture, read_options(args)), args.output)
     return 0

@@ -10,8 +10,12 @@ import pytest
 from iceman_edge.captures import read_capture, write_capture
 from iceman_edge.captures.candump import format_frames
 from iceman_edge.captures.messages import from_messages, to_messages
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import FrameFeatures
+from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.errors import InputError
 from iceman_edge.frames import BITRATE_SWITCH, ERROR, ERROR_PASSIVE, EXTENDED, FD, REMOTE
+from iceman_edge.regions.grader import Grader
 from tests.captures.traffic import EVERY_KIND, read_text, rows, saved, traffic
 
 NO_ERRORS = tuple(kind for kind in EVERY_KIND if kind != ERROR)
@@ -200,3 +204,19 @@ def test_inspect(tmp_path, iceman):
     expected |= {"channels": {"can0": 2, "pt": 1}, "busiest_ids": {"0x001": 2, "0x00000001": 1}}
     assert summary.items() >= expected.items()
     assert "3 (1 extended, 1 remote, 1 CAN FD)" in iceman("inspect", log).out
+
+
+def test_convert_does_not_overwrite_its_input(tmp_path, iceman):
+    log = saved(tmp_path, format_frames(traffic()), "drive.log")
+    assert "also an input" in iceman("convert", log, "-o", log).err
+
+
+def test_the_same_traffic_gives_the_same_levels(tmp_path):
+    frames = traffic(kinds=(0, EXTENDED))
+    # Attack where the first byte is high, so that a misread byte shows.
+    ensemble = Ensemble.from_trees([(2, 127, -1, 1)], 0, 10)
+    detector = Detector(FrameFeatures(), Grader(ensemble))
+    expected = frames.data[:, 0] > 127
+    for suffix in KINDS:
+        write_capture(frames, tmp_path / f"drive{suffix}")
+        assert (detector.score(read_capture(tmp_path / f"drive{suffix}")) == expected).all()
