@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from iceman_edge.bus.budget import Budget
+from iceman_edge.bus.budget_file import as_budget
 from iceman_edge.bus.dbc import read_dbc
 from iceman_edge.bus.signs import are_suspect
 from iceman_edge.captures.flows import FlowTable
@@ -45,7 +46,7 @@ def train(
     dbc: StrPath | None = None,
     model: str = "xgboost",
     features: str = "bus",
-    budget: Budget | int = Budget(),
+    budget: Budget | int | StrPath = Budget(),
     rule: str = "certified",
     false_alarms: float = 1.0,
     trees: int = 50,
@@ -63,7 +64,7 @@ def train(
     depth = DEPTHS[model] if depth is None else depth
     if not (0 < trees <= 1000 and 0 < depth <= 16 and 0 <= false_alarms < np.inf):
         raise InputError("trees are 1 to 1000, depth 1 to 16, and false alarms 0 or more")
-    budget = budget if isinstance(budget, Budget) else Budget(budget)
+    budget = as_budget(budget, dbc)
     database = read_dbc(dbc) if dbc else None
     data, random = gather(captures, options), np.random.default_rng(seed)
     if isinstance(data[0], FlowTable):
@@ -89,7 +90,7 @@ def harden(
     *,
     columns: Sequence[str] | None = None,
     attack_class: object | None = None,
-    budget: Budget | int = Budget(),
+    budget: Budget | int | StrPath = Budget(),
     rule: str = "certified",
     max_regions: int = 32,
     seed: int = 0,
@@ -100,7 +101,7 @@ def harden(
     `columns` lists the model's inputs in order, where their names do not settle it.
     """
     _check_choices(rule, max_regions, seed)
-    budget = budget if isinstance(budget, Budget) else Budget(budget)
+    budget = as_budget(budget)
     native = imports.load_model(model)
     loaded = gather(data, options)
     if isinstance(loaded[0], FlowTable):

@@ -1,0 +1,30 @@
+import argparse
+import json
+
+from iceman_edge.cli.attacking import add_attacking_arguments, budget_against
+from iceman_edge.cli.reading import read_options
+from iceman_edge.files import check_output
+
+EXAMPLE = "iceman evaluate car.iceman spoofing.csv clean.log --html report.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("detector", metavar="DETECTOR", help="a detector file")
+    add("captures", nargs="+", metavar="CAPTURE", help="labelled or clean data, not trained on")
+    add("--html", metavar="FILE", help="also write a report as one page")
+    add_attacking_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from iceman_edge.detector.detector import Detector
+    from iceman_edge.evaluation.files import evaluate_files
+    from iceman_edge.evaluation.text import format_evaluation
+
+    if args.html:
+        check_output(args.html, [args.detector, *args.captures, args.labels, args.budget])
+    detector = Detector.load(args.detector)
+    choices = (budget_against(detector, args), args.effort, args.seed)
+    result = evaluate_files(detector, args.captures, args.html, read_options(args), *choices)
+    print(json.dumps(result) if args.json else format_evaluation(result))
+    return 0

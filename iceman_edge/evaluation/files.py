@@ -1,0 +1,100 @@
+"""`attack` and `evaluate` on files."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from iceman_edge.bus.budget import Budget
+from iceman_edge.captures import ReadOptions, read_capture, write_capture
+from iceman_edge.captures.flows import FlowTable, is_flow_table, read_flows, write_flows
+from iceman_edge.captures.options import DEFAULTS
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import FlowFeatures
+from iceman_edge.errors import InputError
+from iceman_edge.evaluation.attack import Data, attack, labels_of, plain
+from iceman_edge.evaluation.evaluate import evaluate
+from iceman_edge.evaluation.metrics import is_caught
+from iceman_edge.evaluation.report import write_report
+from iceman_edge.evaluation.survey import survey
+from iceman_edge.files import StrPath
+
+log = logging.getLogger(__name__)
+
+
+def read_for(detector: Detector, path: StrPath, options: ReadOptions) -> Data:
+    """A capture or a flow table, whichever the detector is for."""
+    features = detector.features
+    if isinstance(features, FlowFeatures):
+        return read_flows(path, options, features.names, features.categories)
+    if is_flow_table(path, options):
+        raise InputError(f"{path}: is a flow table, and the detector is for CAN frames")
+    return read_capture(path, options)
+
+
+def evaluate_files(
+    detector: Detector,
+    paths: Sequence[StrPath],
+    html: StrPath | None,
+    options: ReadOptions,
+    budget: Budget,
+    effort: float,
+    seed: int,
+) -> dict[str, Any]:
+    """Read one file at a time, after a check that none is missing."""
+    for path in paths:
+        if os.fspath(path) != "-":
+            Path(path).stat()
+    surveys = []
+
+    def captures() -> Iterator[Data]:
+        for path in paths:
+            data = read_for(detector, path, options)
+            if data.attack is None:
+                log.warning("%s: has no labels, so all of it is taken to be clean", path)
+            if html:
+                surveys.append(survey(detector, data, os.fspath(path)))
+            yield data
+
+    result = evaluate(detector, captures(), budget, effort, seed)
+    if html:
+        write_report(html, detector, surveys, evaluation=result)
+    return result
+
+
+def attack_file(
+    detector: Detector,
+    path: StrPath,
+    output: StrPath,
+    options: ReadOptions,
+    budget: Budget,
+    against_plain: bool,
+    effort: float,
+    seed: int,
+) -> dict[str, Any]:
+    """Rewrite a file, and judge the attack by reading and scanning what was written."""
+    special = Path(output).exists() and not Path(output).is_file()
+    if special or not os.fspath(output).lower().endswith((".csv", ".csv.gz")):
+        raise InputError(f"{output}: must be a .csv or .csv.gz file, which keeps the labels")
+    data, target = read_for(detector, path, options), plain(detector) if against_plain else detector
+    if not labels_of(data).any():
+        raise InputError(f"{path}: nothing is labelled as an attack; --labels can label a raw log")
+    evasion = attack(target, data, budget, effort, seed)
+    if isinstance(evasion.data, FlowTable):
+        write_flows(evasion.data, output)
+    else:
+        write_capture(evasion.data, output)
+    written = read_for(detector, output, DEFAULTS)
+    evasion = evasion.rescanned(target, written)
+    stopped = evasion.evaded & is_caught(evasion.rescanned(detector, written).levels)
+    return {
+        "detector": detector.hash,
+        "features": detector.features.kind,
+        "plain": against_plain,
+        "budget": budget.as_dict(),
+        "budget_text": budget.describe(detector.features.kind),
+        "output": os.fspath(output),
+        "evasion": evasion.counts,
+        "stopped_by_regions": int(stopped.sum()),
+    }
