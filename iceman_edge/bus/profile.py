@@ -108,7 +108,7 @@ def _strings(values: Any) -> tuple[str, ...]:
 def _signal(
     name: str, bits: list[int], signed: bool, scale: float, mux_values: list[int]
 ) -> Signal:
-    _require(isinstance(name, str) and bits, "signals")
+    _require(isinstance(name, str) and len(bits) > 0, "signals")
     _require(all(type(bit) is int and 0 <= bit < 8 * FD_BYTES for bit in bits), "signals")
     return Signal(name, tuple(bits), bool(signed), float(scale), tuple(map(int, mux_values)))
 
