@@ -1,10 +1,10 @@
 """What the default detector catches, and how quiet it is, trained on clean frames alone.
 
-The splits are in `benchmarks.cases`. Levels 1 and 2 count as detections. The paper's features and
-rule are trained on the same frames, with the same made-up attacks.
+The splits are in `benchmarks.cases`. Levels 1 and 2 count as detections. The paper's features
+are trained in the same way, on the same frames.
 
 - F1 is over all frames of the test capture.
-- An injection is a run of attack frames with pauses under 1 ms. It is "in time" if any frame of an
+- An injection is a run of attack frames with pauses under 2 ms. It is "in time" if any frame of an
   injected ID is flagged within that ID's period (100 ms for one that is not cyclic).
 - "False frames" are flagged clean frames more than 100 ms from every attack frame. In the Spark
   fuzzy capture that also leaves out the injected frames that are labelled normal.
@@ -56,7 +56,7 @@ def share_in_time(detector: iceman_edge.Detector, frames: Frames, flagged: np.nd
     messages = profile.tables.messages[profile.find(frames)]
     period = np.where(messages["cyclic"], messages["period"], WINDOW)
     rows = np.flatnonzero(frames.attack)
-    injections = np.split(rows, np.flatnonzero(np.diff(frames.time[rows]) >= 1000) + 1)
+    injections = np.split(rows, np.flatnonzero(np.diff(frames.time[rows]) >= 2000) + 1)
     times, ids = frames.time[flagged], frames.id[flagged]
 
     def noticed(row: int) -> bool:
@@ -92,7 +92,7 @@ def c_mismatches(detector: iceman_edge.Detector, captures: list[Frames]) -> list
 
 def measure(case: Case) -> list[Row]:
     ours = iceman_edge.train(case.training, dbc=case.dbc)
-    paper = iceman_edge.train(case.training, features="frame", rule="paper")
+    paper = iceman_edge.train(case.training, features="frame")
     rows = []
     mismatches = c_mismatches(ours, list(case.tests.values()))
     for (name, frames), differing in zip(case.tests.items(), mismatches, strict=True):

@@ -104,7 +104,7 @@ def _believe(
     signs: np.ndarray,
     may_ignore: bool,
 ) -> None:
-    """Update the references for a frame that may be on time, and no intruder."""
+    """Update the references for a frame that may be on time."""
     message, least, most = tables.messages[index], states[0], states[1]
     may_ignore = may_ignore or reach & (reach - 1) != 0
     counts = ranged.counts_in(message, payload)
@@ -113,8 +113,8 @@ def _believe(
             continue
         held = (np.int64(least.held[page]), np.int64(most.held[page]))
         limit = (s.refusals(message, signs[0]), s.refusals(message, signs[1]))
-        may_refuse = s.is_foreign(signs[1]) and held[1] > 0 and held[0] <= limit[1]
-        may_believe = not s.is_foreign(signs[0]) or held[0] == 0 or held[1] > limit[0]
+        may_refuse = s.is_doubted(signs[1]) and held[1] > 0 and held[0] <= limit[1]
+        may_believe = not s.is_doubted(signs[0]) or held[0] == 0 or held[1] > limit[0]
         fewest = 1 if may_believe else held[0] + 1
         greatest = min(held[1], limit[1]) + 1 if may_refuse else 1
         least.held[page] = min(fewest, held[0]) if may_ignore else fewest
@@ -196,6 +196,13 @@ def _follow(
     if gap[0] == 0 and gap[1] == CLOCK_MASK:
         due = (due[0], due[1] + CLOCK_MASK + 1)
     lead = (max(due[0] - shift[1], -s.MAX_BACKLOG), max(due[1] - shift[0], -s.MAX_BACKLOG))
+    crowds = (s.drained(message, past[0].crowd, gap[1]), s.drained(message, past[1].crowd, gap[0]))
+    took = (past[0].took_slot > 0, past[1].took_slot > 0)
+    may_trail = s.trailing_lead(message, 0, gap[0], took[1], crowds[1]) > message.tolerance
+    lead = (
+        s.trailing_lead(message, lead[0], gap[1], took[0], crowds[0]),
+        s.trailing_lead(message, lead[1], gap[0], took[1], crowds[1]),
+    )
     early = (lead[0] > message.tolerance, lead[1] > message.tolerance)
     # The last two pauses add up to a span that does not depend on the frame between them.
     span = _gaps(
@@ -220,11 +227,11 @@ def _follow(
         row[s.WRONG_COUNTER] = s.discounted(miscounted, past[other].unrest)
 
         surplus = s.is_surplus(message, hurried[side], gap[other], own.oddness)
-        crowd = s.drained(message, own.crowd, gap[other])
+        crowd = crowds[side]
         row[s.EARLY] = s.early_sign(message, lead[side], surplus, crowd)
         row[s.AHEAD] = s.ahead_sign(message, lead[side])
         row[s.CROWDING] = max(crowd - message.allowance, 0)
-        row[s.REPEAT] = row[s.CROWDING] > 0 and packed[side] and repeats[side]
+        row[s.REPEAT] = row[s.CROWDING] > 0 and packed[side] and own.packed and repeats[side]
         own.crowd = s.next_crowd(message.allowance, crowd, surplus or row[s.REPEAT] > 0)
 
         if message.patience:
@@ -234,21 +241,22 @@ def _follow(
             if_not = s.next_oddness(message, own.oddness, False, own.early > 0 and reverts[side])
             either = max(if_hurried, if_not) if side else min(if_hurried, if_not)
             own.oddness = if_hurried if hurried[0] else either if hurried[1] else if_not
-        own.early = early[side]
+        own.early, own.packed = early[side], packed[side]
 
     close = (timed and not s.is_spaced(message, gap[1]), timed and not s.is_spaced(message, gap[0]))
-    may_pass = not (early[0] or s.is_intruder(signs[0]) or (close[0] and s.is_foreign(signs[0])))
-    may_ignore = early[1] or s.is_intruder(signs[1]) or (close[1] and s.is_foreign(signs[1]))
-    may_take = may_pass and not s.is_foreign(signs[0])
-    may_be_refused = s.is_foreign(signs[1]) or _intrudes_on_time(signs[1])
-    if may_pass:
-        _believe(tables, states, index, reach, payload, signs, may_ignore)
+    doubted = (s.is_doubted(signs[0]), s.is_doubted(signs[1]))
+    may_pass = not (early[0] or (close[0] and doubted[0]))
+    may_ignore = early[1] or (close[1] and doubted[1])
+    may_take = not (early[0] or doubted[0])
+    may_be_refused = _doubted_on_time(signs[1]) or may_trail
     for page in range(message.first_page, message.first_page + message.pages):
         if reach >> (page - message.first_page) & 1:
             if s.taints_reference(signs[1, s.REPEAT], signs[0, s.JUMPS]):
                 states[0].held[page] = 0
             if s.taints_reference(signs[0, s.REPEAT], signs[1, s.JUMPS]) and not reach & reach - 1:
                 states[1].held[page] = 0
+    if may_pass:
+        _believe(tables, states, index, reach, payload, signs, may_ignore)
     if may_take:
         least = s.next_unrest(past[0].unrest, scratch[0, 0])
         most = s.next_unrest(past[1].unrest, scratch[1, 0])
@@ -256,6 +264,7 @@ def _follow(
         past[0].unrest = min(least, past[0].unrest) if may_skip else least
         past[1].unrest = max(most, past[1].unrest) if may_skip else most
     past[0].lead, past[1].lead = _next_due(message, due, shift, gap, may_take, may_be_refused)
+    past[0].took_slot, past[1].took_slot = not (may_ignore or may_be_refused), may_take
     # Grace is 0 after a pause in rhythm, and grows towards both ends.
     least = 0 if _may_be_in_rhythm(message, gap) else s.next_grace(message, past[0].grace, gap[0])
     most = max(
@@ -270,11 +279,11 @@ def _follow(
 
 
 @inline
-def _intrudes_on_time(signs: np.ndarray) -> bool:
+def _doubted_on_time(signs: np.ndarray) -> bool:
     early, signs[s.EARLY] = signs[s.EARLY], 0
-    intruder = s.is_intruder(signs)
+    doubted = s.is_doubted(signs)
     signs[s.EARLY] = early
-    return intruder
+    return doubted
 
 
 @kernel

@@ -61,6 +61,7 @@ UNREST_SHIFT = 4  # a believed frame's doubts are discounted in the next ones, e
 MANY_DOUBTS = 4
 SEVERAL_DOUBTS = 3
 MANY_WILD = 2
+CROWDED_REFUSALS = 3  # more than the injected frames that can come on time before the real one
 
 
 @inline
@@ -103,6 +104,13 @@ def next_count(message: np.record, count: int) -> int:
 def counts_apply(message: np.record, gap: int) -> bool:
     """After a longer pause, frames may have been lost, and their counts with them."""
     return message.counter_mask > 0 and 2 * gap <= 3 * message.period
+
+
+@inline
+def trailing_lead(message: np.record, lead: int, gap: int, took_slot: bool, crowd: int) -> int:
+    """Under attack, a late frame leaves no slack for another one that comes on its heels."""
+    trails = took_slot and crowd > message.allowance and not is_spaced(message, gap)
+    return max(lead, message.period - gap) if trails else lead
 
 
 @inline
@@ -201,7 +209,7 @@ def _doubts(signs: np.ndarray) -> int:
 
 
 @inline
-def is_intruder(signs: np.ndarray) -> bool:
+def _is_intruder(signs: np.ndarray) -> bool:
     """Whether a frame looks like one sent beside the real ones."""
     doubts = _doubts(signs) + signs[WRONG_CHECKSUM]
     return (
@@ -214,11 +222,16 @@ def is_intruder(signs: np.ndarray) -> bool:
 
 
 @inline
-def is_foreign(signs: np.ndarray) -> bool:
+def _is_foreign(signs: np.ndarray) -> bool:
     """Whether a payload alone is beyond a change of state."""
     return (
         _doubts(signs) >= MANY_DOUBTS or signs[WILD_BYTES] >= MANY_WILD or signs[WRONG_CHECKSUM] > 0
     )
+
+
+@inline
+def is_doubted(signs: np.ndarray) -> bool:
+    return _is_intruder(signs) or _is_foreign(signs)
 
 
 @inline
@@ -229,8 +242,10 @@ def taints_reference(repeat: int, jumps: int) -> bool:
 
 @inline
 def refusals(message: np.record, signs: np.ndarray) -> int:
-    """How many foreign frames in a row are refused before one becomes the reference."""
-    return message.hold if signs[WILD_BYTES] >= MANY_WILD else 1
+    """How many doubted frames in a row are refused before one becomes the reference."""
+    if signs[WILD_BYTES] >= MANY_WILD:
+        return max(message.hold, CROWDED_REFUSALS)
+    return CROWDED_REFUSALS if signs[CROWDING] else 1
 
 
 @kernel
@@ -239,5 +254,5 @@ def are_suspect(rows: np.ndarray) -> np.ndarray:
     suspect = np.empty(len(rows), np.bool_)
     for i, signs in enumerate(rows):
         unknown = signs[UNKNOWN_ID] + signs[WRONG_LENGTH] > 0
-        suspect[i] = unknown or is_intruder(signs) or is_foreign(signs)
+        suspect[i] = unknown or is_doubted(signs)
     return suspect

@@ -23,6 +23,8 @@ TRACK = np.dtype(
         ("lead", "i8"),  # how long after that the next is due
         ("pause", "i8"),  # before that frame, in the message's units, at most 255
         ("early", "i8"),  # whether that frame was beyond the tolerance
+        ("took_slot", "i8"),  # whether it moved the schedule on
+        ("packed", "i8"),  # whether it was the third within one cycle
         ("grace", "i8"),
         ("crowd", "i8"),
         ("oddness", "i8"),
@@ -38,7 +40,7 @@ Header = tuple[int, int, int, int, int]
 
 class State(NamedTuple):
     tracks: np.ndarray  # per message
-    held: np.ndarray  # per page: 0 without a reference, else 1 + the foreign frames refused since
+    held: np.ndarray  # per page: 0 without a reference, else 1 + the doubted frames refused since
     reference: np.ndarray  # per rule: the byte's last believed value
     unknown: np.ndarray  # per channel: the time of the last unknown ID, and their crowding
 
@@ -181,15 +183,16 @@ def track(
         signs[s.WRONG_COUNTER] = s.discounted(miscounted, past.unrest)
         doubts += miscounted
 
-    lead = max(past.lead - gap, -s.MAX_BACKLOG) if timed else 0
     crowd, pause = s.drained(message, past.crowd, gap), min(gap >> message.shift, 255)
+    past.lead = max(past.lead - gap, -s.MAX_BACKLOG) if timed else 0
+    lead = s.trailing_lead(message, past.lead, gap, past.took_slot > 0, crowd)
     early, packed = lead > message.tolerance, timed and pause + past.pause < message.burst
     hurried = s.is_hurried(message, early, packed, past.grace)
     surplus = s.is_surplus(message, hurried, gap, past.oddness)
     signs[s.EARLY] = s.early_sign(message, lead, surplus, crowd)
     signs[s.AHEAD] = s.ahead_sign(message, lead)
     signs[s.CROWDING] = max(crowd - message.allowance, 0)
-    if signs[s.CROWDING] and packed:
+    if signs[s.CROWDING] and packed and past.packed:
         signs[s.REPEAT] = _resembles(tables.rules, first, width, payload, past.previous)
 
     if message.patience:
@@ -200,20 +203,22 @@ def track(
             odd = odd and _reverts(state.reference, first, width, payload, past.previous)
         past.oddness = s.next_oddness(message, past.oddness, hurried, odd)
 
-    past.lead, foreign = lead, s.is_foreign(signs)
     if s.taints_reference(signs[s.REPEAT], signs[s.JUMPS]):
         state.held[page] = 0
-    if not (early or s.is_intruder(signs) or (foreign and timed and not s.is_spaced(message, gap))):
-        if foreign and 0 < state.held[page] <= s.refusals(message, signs):
+    doubted = s.is_doubted(signs)
+    past.took_slot = not (early or doubted)
+    if past.took_slot:
+        past.unrest = s.next_unrest(past.unrest, doubts)
+        past.lead = s.next_lead(message, past.lead, s.in_rhythm(message, gap))
+    # A doubted frame that keeps coming on time is, in the end, the new normal.
+    if past.took_slot or not (early or (timed and not s.is_spaced(message, gap))):
+        if doubted and 0 < state.held[page] <= s.refusals(message, signs):
             state.held[page] += 1
         else:
             state.held[page], past.count = 1, count
             for b in range(width):
                 state.reference[first + b] = payload[b]
-        if not foreign:
-            past.unrest = s.next_unrest(past.unrest, doubts)
-            past.lead = s.next_lead(message, lead, s.in_rhythm(message, gap))
-    past.time, past.pause, past.early = time, pause, early
+    past.time, past.pause, past.early, past.packed = time, pause, early, packed
     past.grace = s.next_grace(message, past.grace, gap)
     past.crowd = s.next_crowd(message.allowance, crowd, surplus or signs[s.REPEAT] > 0)
     for b in range(width):
