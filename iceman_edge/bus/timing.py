@@ -104,7 +104,8 @@ def learn_margins(tables: Tables, indices: np.ndarray, frames: Frames, starts: n
     unruly = (crowd >= s.MAX_ALLOWANCE) | (oddness >= s.MAX_PATIENCE)
     messages["tolerance"][unruly] = messages["jitter"][unruly] = MAX_PERIOD
     messages["burst"][unruly] = 0
-    messages["allowance"] = np.minimum(2 * crowd, s.MAX_ALLOWANCE)
+    stray = s.SURPLUS * (~cyclic & (period > 0))  # two events can coincide
+    messages["allowance"] = np.clip(2 * crowd, stray, s.MAX_ALLOWANCE)
     messages["patience"] = np.minimum(2 * oddness + _LEAST_PATIENCE, messages["patience"])
 
 

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("detector", metavar="DETECTOR")
     add("captures", nargs="+", metavar="CAPTURE", help="a file, or - for candump lines on stdin")
     add("--levels", metavar="FILE", help="write each frame's level as CSV")
+    add("--html", metavar="FILE", help="write a report as one page")
     add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
     add_map_argument(parser)
     add("--jobs", type=int, metavar="N", help="scan N files at once; -1 for one on each core")
@@ -60,10 +61,10 @@ def run(args: argparse.Namespace) -> int:
     from iceman_edge.scanning.fleet import dask_cluster, scan_files
     from iceman_edge.scanning.scan import Scanner
 
-    for output in filter(None, [args.levels]):
+    for output in filter(None, [args.levels, args.html]):
         check_output(output, [args.detector, *args.captures])
     detector = Detector.load(args.detector)
-    scanner = Scanner(detector, read_options(args), dict(args.map))
+    scanner = Scanner(detector, read_options(args), dict(args.map), bool(args.html))
     announce, results = _announcer(args, detector.hash), []
     noun = "flow" if detector.features.kind == "flow" else "frame"
     text = sys.stderr if args.jsonl or args.levels == "-" else sys.stdout
@@ -82,6 +83,10 @@ def run(args: argparse.Namespace) -> int:
                 break
         if args.json:
             print(json.dumps(printing.document(detector.hash, results)), file=text)
+        if args.html and any(result.frames for result in results):
+            from iceman_edge.evaluation.report import write_report
+
+            write_report(args.html, detector, [r.survey for r in results if r.survey])
         errors = [result.error for result in results if result.error]
         if errors and len(args.captures) == 1:
             raise InputError(errors[0])

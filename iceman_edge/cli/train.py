@@ -1,9 +1,16 @@
 import argparse
+import re
 
 from iceman_edge.cli.hardening import add_hardening_arguments, hardening_options, print_detector
 from iceman_edge.files import check_output
 
 EXAMPLE = "iceman train drive1.log drive2.log --dbc car.dbc -o car.iceman"
+
+
+def _size(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d+) ?([km]?)i?b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 32768 or 32k")
+    return int(match[1]) << {"": 0, "k": 10, "m": 20}[match[2]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the budget of false incidents an hour (default: 1)",
     )
+    add("--max-flash", type=_size, metavar="BYTES", help="shrink the detector until its C fits")
+    add("--max-ram", type=_size, metavar="BYTES", help="the same for its state; 4k is 4096")
     add_hardening_arguments(parser)
 
 
@@ -33,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     from iceman_edge.training.pipeline import train
 
     check_output(args.output, [*args.captures, args.dbc])
-    names = ("dbc", "features", "model", "trees", "depth", "false_alarms")
+    names = ("dbc", "features", "model", "trees", "depth", "false_alarms", "max_flash", "max_ram")
     choices = {name: getattr(args, name) for name in names}
     detector = train(args.captures, **choices, **hardening_options(args))
     detector.save(args.output)

@@ -64,7 +64,8 @@ def format_summary(detector: Detector) -> str:
         *([("Bus", line) for line in _bus(summary["profile"])] if summary["profile"] else []),
         (
             "Ensemble",
-            f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}, on {summary['features']} features",
+            f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}, "
+            f"on {summary['features']} features",
         ),
         ("Budget", detector.budget.describe(summary["features"])),
     ]
@@ -161,10 +162,12 @@ def _calibration(measured: dict[str, Any]) -> list[str]:
     if bound is None:
         return [*lines, "Without timestamps, no rate per hour can be given."]
     lines.append(
-        f"That shows fewer than {bound:,.{1 if bound < 10 else 0}f} an hour (95% confidence), in the vehicle states captured."
+        f"That shows fewer than {bound:,.{1 if bound < 10 else 0}f} an hour "
+        "(95% confidence), in the vehicle states captured."
     )
     if budget and bound > budget:
         lines.append(
-            f"To show {budget:g} an hour takes about {_HOURS_TO_SHOW_ONE / budget:,.3g} hours of captures."
+            f"To show {budget:g} an hour takes about "
+            f"{_HOURS_TO_SHOW_ONE / budget:,.3g} hours of captures."
         )
     return lines

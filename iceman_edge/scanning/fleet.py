@@ -76,6 +76,8 @@ def _side_by_side(
         outcomes = Parallel(jobs, prefer="threads", return_as="generator")(tasks)
         for path, (result, chunks) in zip(paths, outcomes, strict=True):
             result.file = path
+            if result.survey:
+                result.survey.name = path
             if levels and not result.error:
                 write = _naming(path, levels.write) if len(paths) > 1 else levels.write
                 for chunk in chunks:

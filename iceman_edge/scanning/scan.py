@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ from iceman_edge.errors import InputError, describe
 from iceman_edge.files import StrPath
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, Frames
 from iceman_edge.levels import NAMES
+
+if TYPE_CHECKING:
+    from iceman_edge.evaluation.survey import Collector, Survey
 
 FLOW_HEADER = b"row,level\n"
 
@@ -40,6 +43,7 @@ class Result:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     interrupted: bool = False
+    survey: "Survey | None" = None
 
     @property
     def frames(self) -> int:
@@ -64,9 +68,12 @@ class Result:
 
 @dataclass(frozen=True)
 class Scanner:
+    """With `surveys`, each result also holds what the HTML report needs."""
+
     detector: Detector
     options: ReadOptions = DEFAULTS
     channel_map: Mapping[str, str] | None = None
+    surveys: bool = False
 
     def scan(
         self,
@@ -78,12 +85,31 @@ class Scanner:
 
         `write_levels` takes rows of CSV, and `announce` each batch's incidents as they happen.
         """
-        result = Result(os.fspath(path))
+        result, collector, closing = Result(os.fspath(path)), None, None
+        if self.surveys:
+            from iceman_edge.evaluation.survey import Collector
+
+            collector = Collector(self.detector, result.file, self.channel_map)
         if isinstance(self.detector.features, FlowFeatures):
-            self._scan_flows(self.detector.features, result, write_levels)
-            return result
+            self._scan_flows(self.detector.features, result, write_levels, collector)
+        else:
+            closing = self._scan_frames(result, write_levels, announce, collector)
+        if collector:
+            result.survey = collector.finish(closing)
+            result.survey.notes = result.notes
+            result.survey.error = "interrupted" if result.interrupted else result.error
+        return result
+
+    def _scan_frames(
+        self,
+        result: Result,
+        write_levels: Callable[[bytes], object] | None,
+        announce: Callable[[Update], None] | None,
+        collector: "Collector | None",
+    ) -> Update:
+        """Returns the incidents that closed at the end."""
         monitor, longest = self.detector.monitor(self.channel_map), 0
-        batches = read_batches(path, self.options)
+        batches = read_batches(result.file, self.options)
         try:
             while (scored := _next_batch(batches, monitor, result)) is not None:
                 frames, update = scored
@@ -92,16 +118,22 @@ class Scanner:
                     write_levels(levels_csv.format_levels(frames, update.levels))
                 if announce:
                     announce(update)
+                if collector:
+                    collector.add(frames, update)
         except KeyboardInterrupt:
             result.interrupted = True
         closing = monitor.finish()
         if announce:
             announce(closing)
         result.notes = self._notes(result, monitor, longest) if result.frames else []
-        return result
+        return closing
 
     def _scan_flows(
-        self, features: FlowFeatures, result: Result, write_levels: Callable[[bytes], object] | None
+        self,
+        features: FlowFeatures,
+        result: Result,
+        write_levels: Callable[[bytes], object] | None,
+        collector: "Collector | None",
     ) -> None:
         try:
             table = read_flows(result.file, self.options, features.names, features.categories)
@@ -112,6 +144,8 @@ class Scanner:
         result.levels += np.bincount(levels, minlength=len(NAMES))
         if write_levels:
             write_levels(b"".join(b"%d,%d\n" % row for row in enumerate(levels.tolist(), 1)))
+        if collector:
+            collector.add_flows(table, levels)
 
     def _notes(self, result: Result, monitor: Monitor, longest: int) -> list[str]:
         features, notes = self.detector.features, []

@@ -1,5 +1,6 @@
 """`train` and `harden`: fit or import an ensemble, calibrate it, harden it and certify it."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from iceman_edge.bus.dbc import read_dbc
 from iceman_edge.bus.signs import are_suspect
 from iceman_edge.captures.flows import FlowTable
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
+from iceman_edge.codegen.fitting import Shape, fit_within
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.ensemble import floats, imports
@@ -52,13 +54,15 @@ def train(
     trees: int = 50,
     depth: int | None = None,
     max_regions: int = 32,
+    max_flash: int | None = None,
+    max_ram: int | None = None,
     seed: int = 0,
     options: ReadOptions = DEFAULTS,
 ) -> Detector:
     """Learn a detector from captures, which need no labels, or from labelled flow tables.
 
-    `false_alarms` is the budget of false incidents per hour. The same inputs and seed give the
-    same detector, byte for byte.
+    `false_alarms` is the budget of false incidents per hour. `max_flash` and `max_ram` limit the
+    generated C, in bytes. The same inputs and seed give the same detector, byte for byte.
     """
     _check_choices(rule, max_regions, seed, model=(model, MODELS), features=(features, FEATURES))
     depth = DEPTHS[model] if depth is None else depth
@@ -77,11 +81,15 @@ def train(
     if database and material.features.kind != "bus":
         raise InputError("a DBC serves the bus features only")
 
+    report = {"model": model, "seed": seed, "data": _describe(data)}
+    target = false_alarms if rule == "certified" else None
+
+    def build(shape: Shape) -> Detector:
+        ensemble = _fit(material, model, shape.trees, shape.depth, seed)
+        return _finish(ensemble, material, budget, rule, target, shape.max_regions, seed, report)
+
     with progress("Fitting and hardening"):
-        ensemble = _fit(material, model, trees, depth, seed)
-        report = {"model": model, "seed": seed, "data": _describe(data)}
-        target = false_alarms if rule == "certified" else None
-        return _finish(ensemble, material, budget, rule, target, max_regions, seed, report)
+        return fit_within(build, Shape(trees, depth, max_regions), max_flash, max_ram)
 
 
 def harden(
@@ -192,11 +200,7 @@ def _finish(
     )
     known = join([training, held_out])
     if "conflicts" in hardening:
-        hardening["conflicts"] = [
-            conflict
-            | {side: _named(material, known.rows[conflict[side]]) for side in ("attack", "clean")}
-            for conflict in hardening["conflicts"][:_CONFLICTS_KEPT]
-        ]
+        hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, material)
     typical = join([material.training, held_out]).rows
     grader = with_shortcuts(grader, thinned(typical), max_splits=_SHORTCUT_SPLITS)
     report = report | {
@@ -208,7 +212,21 @@ def _finish(
     return Detector(material.features, grader, budget, report)
 
 
-def _named(material: Material, row: np.ndarray) -> dict[str, float]:
+def _commonest(
+    conflicts: list[dict[str, int]], rows: np.ndarray, material: Material
+) -> list[dict[str, Any]]:
+    """Conflicts by their values, not their row numbers. Rows that differ only in budget are one."""
+    counts: Counter[tuple[tuple[int, ...], ...]] = Counter()
+    for conflict in conflicts:
+        counts[tuple(rows[conflict["attack"]]), tuple(rows[conflict["clean"]])] += conflict["rows"]
+    return [
+        {"attack": _named(material, attack), "clean": _named(material, clean), "rows": count}
+        for (attack, clean), count in counts.most_common(_CONFLICTS_KEPT)
+    ]
+
+
+def _named(material: Material, row: Sequence[int]) -> dict[str, float]:
     """The features of a row that are not zero."""
-    values = floats.decode(row) if material.features.kind == "flow" else row
+    keys = np.array(row, np.int32)
+    values = floats.decode(keys) if material.features.kind == "flow" else keys
     return {name: v for name, v in zip(material.features.names, values.tolist(), strict=True) if v}

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+# Name a CPU build here, or set PIP_EXTRA_INDEX_URL to one, to spare a download of CUDA.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: install demo test test-browser test-hil lint bench
+
+install: .venv/.product
+
+demo: .venv/.product
+	$(BIN)/iceman demo
+
+test: .venv/.test
+	$(BIN)/pytest --numprocesses auto --dist loadfile -m "not browser"
+
+# Needs Chromium.
+test-browser: .venv/.test
+	$(BIN)/pytest -m browser
+
+test-hil: .venv/.test
+	hil/install
+	$(BIN)/pytest hil
+
+# mypy and import-linter cannot follow the two folders that pyproject.toml maps into the package,
+# so they read an installed copy.
+lint: .venv/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	rm -rf build/lib build/lint
+	$(BIN)/pip install --quiet --no-deps --target build/lint .
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p iceman_edge
+	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+bench: .venv/.test
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m benchmarks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.test: .venv/.product
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable ".[test]"
+	touch $@

@@ -1,0 +1,122 @@
+"""The whole job on the simulated vehicle, told step by step."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iceman_edge.bus import vehicle
+from iceman_edge.bus.synthesis import with_attacks
+from iceman_edge.captures import write_capture
+from iceman_edge.codegen.fitting import footprint
+from iceman_edge.codegen.render import generate
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.summary import format_summary
+from iceman_edge.evaluation.attack import attack, plain
+from iceman_edge.evaluation.evaluate import evaluate
+from iceman_edge.evaluation.report import write_report
+from iceman_edge.evaluation.survey import survey
+from iceman_edge.frames import SECOND, Frames, format_id
+from iceman_edge.levels import BENIGN, EVASION
+from iceman_edge.scanning import printing
+from iceman_edge.scanning.scan import Scanner
+from iceman_edge.training.pipeline import train
+
+# What to tell, and the same as JSON.
+Step = tuple[str, dict[str, Any]]
+
+
+def attacked_drive() -> Frames:
+    """A minute with a flood, wheel speeds forged just after the real ones, and a silenced ECU."""
+    frames = vehicle.simulate(60, seed=1)
+    start = frames.time[0]
+
+    def during(first: int, last: int, identifier: int) -> np.ndarray:
+        seconds = (frames.time - start) / SECOND
+        return (frames.id == identifier) & (first <= seconds) & (seconds < last)
+
+    frames = frames[~during(45, 52, vehicle.GEARBOX)]
+    just_after = frames.time[during(25, 32, vehicle.WHEELS)] + 300
+    frames = vehicle.inject(frames, vehicle.WHEELS, just_after, np.zeros(8, np.uint8))
+    flood = start + np.arange(10 * SECOND, 12 * SECOND, 500)
+    return vehicle.inject(frames, 0x000, flood, np.zeros(8, np.uint8))
+
+
+def run(folder: Path) -> Iterator[Step]:
+    folder.mkdir(parents=True, exist_ok=True)
+    yield (
+        "All data here is SIMULATED: it shows the workflow, and proves nothing about a real bus.",
+        {"simulated": True},
+    )
+    write_capture(vehicle.simulate(120), folder / "drive.log")
+    shutil.copyfile(vehicle.DBC, folder / "vehicle.dbc")
+    detector = train(folder / "drive.log", dbc=folder / "vehicle.dbc")
+    detector.save(folder / "car.iceman")
+    yield (
+        f"1. Train on a clean drive, without labels\n{format_summary(detector)}",
+        {"detector": detector.hash},
+    )
+
+    attacked = attacked_drive()
+    write_capture(attacked, folder / "attacked.csv")
+    result = Scanner(detector).scan(folder / "attacked.csv")
+    lines = [
+        printing.incident_line(n, incident, True) for n, incident in enumerate(result.incidents, 1)
+    ]
+    story = "\n".join(
+        [
+            "2. Scan another drive, with three attacks",
+            *lines,
+            *printing.summary_lines(result, "frame"),
+        ]
+    )
+    yield story, {"incidents": [incident.as_dict() for incident in result.incidents]}
+
+    probed = with_attacks(vehicle.simulate(30, seed=2), np.random.default_rng(0), 150)
+    yield _evade(detector, probed, folder)
+
+    generate(detector, folder / "c", "host")
+    size = footprint(detector)
+    yield (
+        (
+            f"4. Write it as C: at most {size.flash_bytes:,} B of flash, and {size.ram_bytes:,} B of RAM\n"
+            f"   make -C {folder / 'c'} && {folder / 'c/iceman_host'} < {folder / 'drive.log'}"
+        ),
+        {"c": str(folder / "c")},
+    )
+
+    surveys = [survey(detector, attacked, "attacked.csv (simulated)")]
+    write_report(folder / "report.html", detector, surveys, evaluate(detector, [attacked]))
+    yield f"5. Read the report: {folder / 'report.html'}", {"report": str(folder / "report.html")}
+
+
+def _evade(detector: Detector, frames: Frames, folder: Path) -> Step:
+    evasion = attack(plain(detector), frames)
+    assert isinstance(evasion.data, Frames)
+    write_capture(evasion.data, folder / "evasion.csv")
+    fooled = evasion.evaded & (evasion.levels == BENIGN)
+    stopped = fooled & (detector.score(evasion.data)[evasion.places] == EVASION)
+    lines = [
+        f"3. Change many small attacks by up to {detector.budget.describe('bus')}",
+        f"   Of {evasion.counts['caught']:,} frames that the plain ensemble caught, "
+        f"{fooled.sum():,} now pass it. The regions catch {stopped.sum():,} of those at level 2.",
+    ]
+    if stopped.any():
+        before = frames[frames.attack][stopped][:1]  # type: ignore[index]
+        after = evasion.data[evasion.places[stopped][:1]]
+        lines.append(f"   {_shown(before)}  plain ensemble: level 1")
+        lines.append(
+            f"   {_shown(after)}  plain ensemble: level 0, hardened: level 2 "
+            f"(sent {(after.time[0] - before.time[0]) / 1000:+.2f} ms)"
+        )
+    return "\n".join(lines), {
+        "fooled_plain": int(fooled.sum()),
+        "caught_at_level_2": int(stopped.sum()),
+    }
+
+
+def _shown(frame: Frames) -> str:
+    payload = frame.data[0, : frame.length[0]].tobytes().hex(" ").upper()
+    return f"{format_id(int(frame.id[0]), False)} {payload}"
