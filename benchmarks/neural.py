@@ -127,8 +127,9 @@ def as_published(
             for at in detector.features[:8]
         ],
         "published_figure_3": [
-            {"features": name, **{str(count): curve[count] for count in counts}}
-            for name, curve in curves.items()
+            {"method": method, "features": end, **{str(count): curve[count] for count in counts}}
+            for method, ends in curves.items()
+            for end, curve in ends.items()
         ],
     }
 

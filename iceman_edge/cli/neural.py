@@ -54,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = action("scan", "give each flow a level", "net.neural today.csv --levels levels.csv")
     add("--levels", metavar="FILE", help="write each flow's level and class as CSV")
+    add("--html", metavar="FILE", help="write a report")
     add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
 
     add = action("evaluate", "measure a detector, also under attack", "net.neural test.csv")
@@ -97,7 +98,7 @@ def _train(args: argparse.Namespace) -> int:
 
 def _scan(args: argparse.Namespace) -> int:
     from iceman_edge.captures.source import open_output
-    from iceman_edge.neural import storage
+    from iceman_edge.neural import report, storage
     from iceman_edge.neural.scan import LEVELS_HEADER, scan
     from iceman_edge.scanning.printing import document, summary_lines
 
@@ -106,10 +107,13 @@ def _scan(args: argparse.Namespace) -> int:
         write = stack.enter_context(open_output(args.levels)).write if args.levels else None
         if write:
             write(LEVELS_HEADER)
-        results = [scan(detector, path, read_options(args), write) for path in args.tables]
+        scans = [scan(detector, path, read_options(args), write) for path in args.tables]
+        results = [result for result, _ in scans]
         errors = [result.error for result in results if result.error]
         if errors and len(results) == 1:
             raise InputError(errors[0])
+    if args.html:
+        report.write_scan(args.html, detector, scans)
     lines = [line for one in results if not one.error for line in summary_lines(one, "flow")]
     if args.json:
         lines = [json.dumps(document(storage.fingerprint(detector), results))]
@@ -120,17 +124,19 @@ def _scan(args: argparse.Namespace) -> int:
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from iceman_edge.neural import findings, printing, storage
+    from iceman_edge.neural import findings, printing, report, storage
     from iceman_edge.neural.examples import read_labelled
 
     detector = storage.load(args.detector)
     table, _ = read_labelled(args.tables, read_options(args), encoding=detector.encoding)
     found = findings.evaluate(detector, table, args.seed)
+    if args.html:
+        report.write_evaluation(args.html, detector, args.tables, found)
     return _print(args, found, printing.evaluation)
 
 
 def _explain(args: argparse.Namespace) -> int:
-    from iceman_edge.neural import findings, printing, storage
+    from iceman_edge.neural import findings, printing, report, storage
     from iceman_edge.neural.examples import read_table
 
     detector = storage.load(args.detector)
@@ -139,4 +145,6 @@ def _explain(args: argparse.Namespace) -> int:
         found = findings.explain_table(detector, table)
     else:
         found = findings.explain_row(detector, table, args.row)
+    if args.html:
+        report.write_explanation(args.html, detector, args.tables, detector.score(table), found)
     return _print(args, found, printing.explanation)

@@ -1,5 +1,6 @@
 """What `train`, `evaluate` and `explain` report, as plain data."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _TRIED_ROWS = 20_000
 _CURVE_ROWS = 2_000
 # A pass through the published CNN costs some thousand times as much as one through the default.
 _INFORMED_ROWS = {"default": 2_000, "published": 50}
-_EXPLAINED_ROWS = {"default": 500, "published": 50}
+_EXPLAINED_ROWS = {"default": 300, "published": 50}
 
 Findings = dict[str, Any]
 
@@ -41,7 +42,9 @@ def evaluate(detector: NeuralDetector, table: FlowTable, seed: int = 0) -> Findi
     """Metrics on the table as it is, and with its attacks rewritten to evade."""
     if table.attack is None:
         raise InputError("evaluation needs labels; name their column with --label-column")
-    records, attack = detector.encoding.records(table), table.attack
+    attack = table.attack
+    table = table.aligned(detector.encoding.columns, detector.encoding.categories)
+    records = table.values
     levels = detector.judge(records)[0]
     findings: Findings = {
         "detector": fingerprint(detector),
@@ -61,6 +64,12 @@ def evaluate(detector: NeuralDetector, table: FlowTable, seed: int = 0) -> Findi
                 detector, records[rows], attack[rows], attacker, rng, rounded=rounded
             )
             findings[name] = test.figures()
+        # The rounded ones, because a fraction would be the whole explanation of the others.
+        if test.evasion.any():
+            evasions = replace(table, values=test.records[test.evasion], attack=None)
+            some = sample(evasions.values, _EXPLAINED_ROWS[detector.recipe], rng)
+            findings["evasions_explained"] = explain_guard(detector, some).overall()
+            findings["one_evasion"] = explain_row(detector, evasions, 1)
         advance(1)
         attacks = sample(records[attack], _INFORMED_ROWS[detector.recipe], rng)
         findings["informed_attacker"] = informed_recall(detector, attacks, (0, *STRENGTHS), rng)

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from iceman_edge.alerts.wording import counted, printable
-from iceman_edge.levels import RECOMMENDATIONS
+from iceman_edge.evaluation.charts import Bar, Chart, Table, number
+from iceman_edge.evaluation.explanation_text import chart_lines
 
 Findings = Mapping[str, Any]
-Table = list[list[str]]
 
-STAGES = {"classifier": "Classifier", "guard": "Guard"}
-TOP = 10
+_STAGES = {"classifier": "an attack", "guard": "an evasion"}
 _RATES = {
     "accuracy": "accuracy",
     "precision": "precision",
@@ -30,68 +29,69 @@ def summary(found: Findings) -> str:
     )
 
 
-def headline(found: Findings) -> str:
-    return f"{counted(found['flows'], 'flow')}, {found['attacks']:,} labelled as attacks"
-
-
-def evaluation_tables(found: Findings) -> dict[str, Table]:
-    """By title; the first row of each is its header."""
-    tables = {
-        "The table as it is": [
-            ["", *_RATES.values()],
-            ["classifier", *_rates(found["classifier"])],
-            ["both stages", *_rates(found["both_stages"])],
-        ]
-    }
+def evaluation_tables(found: Findings) -> list[Table]:
+    stages = {"classifier": found["classifier"], "both stages": found["both_stages"]}
+    rows = [[name, *_rates(figures)] for name, figures in stages.items()]
+    tables = [Table("The flows as they are", ["", *_RATES.values()], rows)]
     if found["attacks"]:
         tests = {"as made": found["evasions"], "rounded": found["rounded_evasions"]}
-        tables["The guard, on attacks rewritten to get past the classifier"] = [
-            ["", "attempts", "got past", *_RATES.values()],
-            *(
-                [name, f"{test['attempts']:,}", f"{test['evasions']:,}", *_rates(test)]
-                for name, test in tests.items()
-            ),
-        ]
-        tables["Both stages, against an attacker who knows them"] = [
-            ["budget", *(f"{point['budget']:g}" for point in found["informed_attacker"])],
-            ["recall", *(f"{point['recall']:.2%}" for point in found["informed_attacker"])],
-        ]
+        tables.append(
+            Table(
+                "The guard, on attacks rewritten to get past the classifier",
+                ["", "attempts", "got past", *_RATES.values()],
+                [
+                    [name, f"{test['attempts']:,}", f"{test['evasions']:,}", *_rates(test)]
+                    for name, test in tests.items()
+                ],
+            )
+        )
     return tables
 
 
 def evaluation(found: Findings) -> str:
-    lines = [headline(found)]
-    for title, table in evaluation_tables(found).items():
-        lines += ["", title, *_aligned(table)]
+    tables = evaluation_tables(found)
+    if points := found.get("informed_attacker"):
+        budgets = ["budget", *(f"{point['budget']:g}" for point in points)]
+        recall = ["recall", *(f"{point['recall']:.2%}" for point in points)]
+        tables.append(Table("Both stages, against an attacker who knows them", budgets, [recall]))
+    lines = [f"{counted(found['flows'], 'flow')}, {found['attacks']:,} labelled attack"]
+    for table in tables:
+        lines += ["", table.caption, *_aligned([table.head, *table.rows])]
     return _lines(*lines)
 
 
-def explanation_headline(found: Findings) -> str:
-    if "row" not in found:
-        return "Mean absolute SHAP value of each column"
-    kind = f" ({found['class']})" if found["guard"] is None else ""
-    return (
-        f"Row {found['row']}: level {found['level']}{kind}. {RECOMMENDATIONS[found['level']]}."
-        " SHAP values above zero raise the alarm."
+def overall_chart(title: str, values: Mapping[str, float], over: str) -> Chart:
+    note = f"Mean absolute SHAP value over a sample of {over}, against benign training flows."
+    return Chart(title, note, [Bar(name, value) for name, value in values.items()])
+
+
+def row_chart(title: str, found: Findings, stage: str) -> Chart:
+    values, base, cells = found[stage], found["base"][stage], found["cells"]
+    note = (
+        f"Its columns move the {stage}'s score from the background's {number(base, True)} to"
+        f" {number(base + sum(values.values()), True)}; above 0 is {_STAGES[stage]}."
     )
+    if found["guard"] is None:
+        note += f" Class: {found['class']}."
+    bars = [
+        Bar(f"{name} = {_cell(cells[name])}" if name in cells else name, value)
+        for name, value in values.items()
+    ]
+    return Chart(title, note, bars, found["level"])
 
 
-def leading(found: Findings, stage: str) -> dict[str, float]:
-    """A stage's greatest SHAP values, named with the row's cell where there is one row."""
-    cells = found.get("cells", {})
-    return {
-        f"{name} = {_cell(cells[name])}" if name in cells else name: value
-        for name, value in list(found[stage].items())[:TOP]
-    }
+def explanation_charts(found: Findings) -> list[Chart]:
+    stages = [stage for stage in _STAGES if found[stage]]
+    if "row" in found:
+        return [row_chart(f"Flow {found['row']:,}, {stage}", found, stage) for stage in stages]
+    return [
+        overall_chart(f"What moves the {stage}", found[stage], "the flows that reach it")
+        for stage in stages
+    ]
 
 
 def explanation(found: Findings) -> str:
-    lines, sign = [explanation_headline(found)], "+" if "row" in found else ""
-    for stage, title in STAGES.items():
-        if found[stage]:
-            values = leading(found, stage).items()
-            lines += ["", title, *(f"{value:{sign}10.3f}  {name}" for name, value in values)]
-    return _lines(*lines)
+    return "\n\n".join(_lines(*chart_lines(chart)) for chart in explanation_charts(found))
 
 
 def _cell(cell: str | float) -> str:

@@ -23,13 +23,14 @@ def scan(
     path: StrPath,
     options: ReadOptions,
     write_levels: Callable[[bytes], object] | None = None,
-) -> Result:
+) -> tuple[Result, np.ndarray]:
+    """The result, and each row's level. A table that cannot be read has none."""
     result, encoding = Result(os.fspath(path)), detector.encoding
     try:
         table = read_table(path, options, encoding)
     except (InputError, OSError) as error:
         result.error = describe(error)
-        return result
+        return result, np.empty(0, np.uint8)
     records = encoding.records(table)
     levels, classes = detector.judge(records)
     result.levels += np.bincount(levels, minlength=len(NAMES))
@@ -45,4 +46,4 @@ def scan(
         result.notes.append(
             printable(f"more decimals than in training, a sign of evasion, in {flows}: {names}")
         )
-    return result
+    return result, levels

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from iceman_edge.evaluation.metrics import metrics, share
 from iceman_edge.levels import BENIGN
 from iceman_edge.neural.adaptive import evade_both
 from iceman_edge.neural.attacks import METHODS, PAPER_STRENGTH, Attacker, perturb, perturb_at_random
@@ -16,6 +17,7 @@ class RandomTest:
     """The records that reach the guard: evasions, and benign ones that the classifier passes."""
 
     attempts: int
+    records: np.ndarray
     evasion: np.ndarray
     flagged: np.ndarray
 
@@ -29,16 +31,14 @@ def guard_figures(evasion: np.ndarray, flagged: np.ndarray) -> dict[str, float |
 
 
 def rates(truth: np.ndarray, flagged: np.ndarray) -> dict[str, float | None]:
-    def share(part: np.ndarray, whole: int) -> float | None:
-        return float(part.sum() / whole) if whole else None
-
-    hits = truth & flagged
+    """The columns of the paper's Table 6, and the false-positive rate."""
+    usual = metrics(truth, flagged)
     return {
-        "accuracy": share(truth == flagged, len(truth)),
-        "precision": share(hits, flagged.sum()),
-        "recall": share(hits, truth.sum()),
-        "f1": share(2 * hits, truth.sum() + flagged.sum()),
-        "fpr": share(flagged & ~truth, (~truth).sum()),
+        "accuracy": usual["accuracy"],
+        "precision": share(int((truth & flagged).sum()), int(flagged.sum())),
+        "recall": usual["tpr"],
+        "f1": usual["f1"],
+        "fpr": usual["fpr"],
     }
 
 
@@ -59,8 +59,9 @@ def random_test(
     if rounded:
         tried = detector.encoding.rounded(tried)
     benign, evasions = records[~attack & passed], tried[classifier.passes(tried)]
-    flagged = detector.guard.flags(np.concatenate([benign, evasions]))
-    return RandomTest(len(tried), np.arange(len(flagged)) >= len(benign), flagged)
+    reaching = np.concatenate([benign, evasions])
+    evasion = np.arange(len(reaching)) >= len(benign)
+    return RandomTest(len(tried), reaching, evasion, detector.guard.flags(reaching))
 
 
 def informed_levels(
@@ -93,14 +94,14 @@ def informed_recall(
 
 def accuracy_curves(
     detector: NeuralDetector, records: np.ndarray, attack: np.ndarray
-) -> dict[str, list[float]]:
+) -> dict[str, dict[str, list[float]]]:
     """The paper's Figure 3: the classifier's accuracy when 0, 1, 2... features are attacked.
 
     Each method has one curve that starts with the most important features, and one with the least.
     """
     classifier, features = detector.classifier, detector.features
     attacker = Attacker(features, (PAPER_STRENGTH,), aimed=False)
-    curves = {}
+    curves: dict[str, dict[str, list[float]]] = {method: {} for method in METHODS}
     for method in METHODS:
         # This attacker changes every input and puts some back, so one run serves every point.
         tried = perturb(classifier, records, attacker, method, PAPER_STRENGTH)
@@ -109,5 +110,5 @@ def accuracy_curves(
             for count in range(len(order) + 1):
                 mixed[:, order[:count]] = tried[:, order[:count]]
                 curve.append(float((classifier.passes(mixed) != attack).mean()))
-            curves[f"{method}, {end} important"] = curve
+            curves[method][f"{end} important"] = curve
     return curves

@@ -76,7 +76,7 @@ def test_recall_falls_to_nothing_when_every_number_is_free(detector, attacks):
 def test_accuracy_falls_faster_with_the_most_important_features(detector, records, fresh):
     records, attack = records[:200], fresh.attack[:200]
     curves = accuracy_curves(detector, records, attack)
-    most, least = curves["bim, most important"], curves["bim, least important"]
+    most, least = curves["bim"]["most important"], curves["bim"]["least important"]
     assert most[0] == least[0] == (detector.classifier.passes(records) != attack).mean()
     assert most[-1] == least[-1] < most[0]
     assert np.mean(most) < np.mean(least)

@@ -94,7 +94,7 @@ def test_evaluate_agrees_with_scikit_learn(iceman, net, saved, detector, fresh):
 
 def test_evaluate_takes_a_table_without_attacks(iceman, net, saved, fresh):
     run = iceman("neural", "evaluate", net, saved(fresh[~fresh.attack]))
-    assert "0 labelled as attacks" in run.out
+    assert "0 labelled attack" in run.out
     assert "rewritten" not in run.out
 
 
@@ -110,7 +110,22 @@ def test_explain_a_table_and_a_row(iceman, net, saved, fresh):
     assert one["base"]["classifier"] + sum(one["classifier"].values()) > 0
     name = next(iter(one["classifier"]))
     cell = table.values[row - 1, table.columns.index(name)]
-    assert f"{name} = {cell:g}\n" in iceman("neural", "explain", net, path, "--row", row).out
+    assert f"{name} = {cell:g} " in iceman("neural", "explain", net, path, "--row", row).out
+
+
+def test_each_page_holds_its_charts_and_keeps_words_as_text(iceman, net, saved, fresh, tmp_path):
+    table = replace(fresh[:120], categories={"protocol": ("<script>a", "<script>b")})
+    path, page = saved(table, "<i>.csv"), tmp_path / "page.html"
+    for words, expected in [
+        (["scan"], ['id="timeline"']),
+        (["evaluate"], ["Recall against budget", "Classifier under JSMA", "One evasion"]),
+        (["explain"], ["What moves the classifier", "What moves the guard"]),
+        (["explain", "--row", 3], ["Flow 3, classifier"]),
+    ]:
+        assert iceman("neural", *words, net, path, "--html", page).status == 0
+        html = page.read_text()
+        assert all(text in html for text in [*expected, "&lt;i&gt;.csv"])
+        assert "<script" not in html
 
 
 def test_mistakes_are_one_line(iceman, net, saved, fresh, tmp_path):
