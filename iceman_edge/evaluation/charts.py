@@ -9,6 +9,7 @@ from iceman_edge.levels import EVASION, NAMES
 
 MOST_BARS = 12
 _MOST_REGION_ROWS = 16
+_ROUNDING = 1e-9  # what is left of values that cancel, as a share of the largest
 
 
 class Bar(NamedTuple):
@@ -44,7 +45,8 @@ class Chart:
 
     def shown(self) -> list[Bar]:
         """The longest bars. One more stands for the rest, so that the sum is kept."""
-        bars = sorted((bar for bar in self.bars if bar.value), key=lambda bar: -abs(bar.value))
+        bars = sorted(self.bars, key=lambda bar: -abs(bar.value))
+        bars = [bar for bar in bars if abs(bar.value) > _ROUNDING * abs(bars[0].value)]
         if len(bars) <= MOST_BARS:
             return bars
         rest = bars[MOST_BARS - 1 :]

@@ -1,7 +1,6 @@
-"""Why a detector flagged what it did, as JSON: over whole captures, or for one frame or incident."""
+"""Why a detector flagged what it did, as JSON: over captures, or for one frame or incident."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,8 @@ class Explainer:
     ) -> None:
         self._grader, self._names = detector.grader, detector.features.names
         self._namer = Namer(detector.features, database)
-        self._benign = _joined([survey.benign for survey in surveys])
-        self._flagged = _joined([survey.flagged for survey in surveys])
+        self._benign = Sample.merged([survey.benign for survey in surveys])
+        self._flagged = Sample.merged([survey.flagged for survey in surveys])
         self._background = (self._benign if len(self._benign.rows) else self._flagged).rows
         self._background = self._background[: self._benign.size]
 
@@ -93,7 +92,7 @@ class Explainer:
         return {"number": finding.number, **finding.incident.as_dict(), "case": case}
 
     def _region(self, regions: Regions, case: Case) -> dict[str, Any]:
-        """Of the boxes that hold the row, the one whose known row differs in the fewest features."""
+        """Of the boxes that hold the row, the one whose known row differs least."""
         holding = np.flatnonzero(((regions.low <= case.row) & (case.row <= regions.high)).all(1))
         if not len(holding):
             return self._scored_region(regions, case)
@@ -132,10 +131,6 @@ class Explainer:
             "threshold": regions.threshold,
             "features": features,
         }
-
-
-def _joined(samples: Sequence[Sample]) -> Sample:
-    return reduce(lambda first, second: first.joined(second.lots, second.rows), samples)
 
 
 def explain(

@@ -1,6 +1,7 @@
 """Features, bytes and regions in the user's terms."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Namer:
         if isinstance(case.data, FlowTable) and name in case.data.categories:
             words = case.data.categories[name]
             codes = floats.encode(np.arange(len(words)))
-            return ", ".join(words[at] for at in np.flatnonzero((low <= codes) & (codes <= high)))
+            return ", ".join(compress(words, (low <= codes) & (codes <= high)))
         start, end = (self.value(feature, key, case) for key in (low, high))
         if low == high or high == most:
             return start + " or more" * (low < high)
@@ -129,7 +130,7 @@ class Namer:
         rule = tables.rules.view(np.recarray)[tables.pages[past.page]["first_rule"] + at]
         before = past.believed[at] if past.believed else None
         distance, outside, breaks_constant = (
-            helper.py_func  # type: ignore[attr-defined]
+            helper.py_func  # type: ignore[union-attr]
             for helper in (signs.distance, signs.outside, signs.breaks_constant)
         )
         remarks = {
@@ -157,7 +158,14 @@ class Namer:
         )
         if reason == no_reason or index == NO_MESSAGE:
             return self.meaning(feature)
-        return reason.removeprefix(reasons.subject(profile, index)).strip()
+        finding = reason.removeprefix(reasons.subject(profile, index)).strip()
+        if feature != signs.JUMPS:
+            return finding
+        places = enumerate(self.frame(case.data, case.past)["bytes"])
+        jumped = {at: place for at, place in places if "jumped" in place.get("remarks", ())}
+        names = dict.fromkeys(name for place in jumped.values() for name in place["signals"])
+        where = f"byte{'s' * (len(jumped) > 1)} {', '.join(map(str, jumped))}"
+        return f"{finding}, in {where}" + f" ({', '.join(names)})" * bool(names)
 
 
 def _renamed(profile: Profile, database: Database) -> Profile:

@@ -28,22 +28,43 @@ _BATCH = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows that drew the lowest lots. Samples of parts join into a sample of the whole."""
+    """Of the `total` rows offered, the `size` that drew the lowest lots."""
 
     size: int
+    total: int
     lots: NDArray[np.float64]
     rows: Ints
 
     @classmethod
     def empty(cls, size: int, n_features: int) -> "Sample":
-        return cls(size, np.zeros(0), np.zeros((0, n_features), np.int32))
+        return cls(size, 0, np.zeros(0), np.zeros((0, n_features), np.int32))
 
-    def joined(self, lots: np.ndarray, rows: Ints, among: np.ndarray | bool = True) -> "Sample":
+    def offered(self, lots: np.ndarray, rows: Ints, among: NDArray[np.bool_]) -> "Sample":
         limit = self.lots[-1] if len(self.lots) == self.size else np.inf
         at = np.flatnonzero((lots < limit) & among)
-        lots, rows = np.append(self.lots, lots[at]), np.concatenate([self.rows, rows[at]])
+        return self._with(int(np.count_nonzero(among)), lots[at], rows[at])
+
+    @classmethod
+    def merged(cls, samples: Sequence["Sample"]) -> "Sample":
+        """An even sample of all that they were offered.
+
+        Every capture draws the same lots, so each sample gets new ones: the lowest of its total.
+        """
+        whole, random = cls.empty(samples[0].size, samples[0].rows.shape[1]), _seeded()
+        for sample in samples:
+            sums = random.exponential(size=len(sample.rows)).cumsum()
+            lots = sums / (sums[-1:] + random.gamma(sample.total - len(sums) + 1))
+            whole = whole._with(sample.total, random.permutation(lots), sample.rows)
+        return whole
+
+    def _with(self, total: int, lots: np.ndarray, rows: Ints) -> "Sample":
+        lots, rows = np.append(self.lots, lots), np.concatenate([self.rows, rows])
         order = np.argsort(lots, kind="stable")[: self.size]
-        return Sample(self.size, lots[order], rows[order])
+        return Sample(self.size, self.total + total, lots[order], rows[order])
+
+
+def _seeded() -> np.random.Generator:
+    return np.random.default_rng(0)
 
 
 class Finding(NamedTuple):
@@ -95,7 +116,7 @@ class Collector:
         self._name, self._features, self._given = name, detector.features, dict(channel_map or {})
         if not isinstance(detector.features, FlowFeatures):
             self._stream = RowStream(detector.features, channel_map)
-        self._timeline, self._random = TimelineBuilder(), np.random.default_rng(0)
+        self._timeline, self._random = TimelineBuilder(), _seeded()
         self._benign = Sample.empty(BACKGROUND_ROWS, detector.grader.n_features)
         self._flagged = Sample.empty(EXPLAINED_ROWS, detector.grader.n_features)
         self._open: dict[int, Finding] = {}
@@ -176,8 +197,8 @@ class Collector:
 
     def _sample(self, rows: Ints, levels: NDArray[np.uint8]) -> None:
         lots = self._random.random(len(rows))
-        self._benign = self._benign.joined(lots, rows, levels == BENIGN)
-        self._flagged = self._flagged.joined(lots, rows, levels != BENIGN)
+        self._benign = self._benign.offered(lots, rows, levels == BENIGN)
+        self._flagged = self._flagged.offered(lots, rows, levels != BENIGN)
 
     def _close(self, incidents: list[Incident]) -> None:
         for incident in incidents:
