@@ -79,16 +79,17 @@ def _tidied(text: str) -> str:
     lines, started = [], False
     for line in map(str.strip, text.split("\n")):
         remark = line.startswith(("#", ";"))
-        started = started or not (remark or (set("=[").isdisjoint(line) and not _KEYWORD.match(line)))
+        title = set("=[").isdisjoint(line) and not _KEYWORD.match(line)
+        started = started or not (remark or title)
         if remark or not started:
             line = ""
-        elif (setting := _SETTING.fullmatch(line)) and set("\"'{").isdisjoint(setting[2]):
+        elif setting := _SETTING.fullmatch(line):
             value = setting[2].strip("; \t")
             if value.startswith("["):
-                value = re.sub(r"(?i)free", '"free"', value.replace(";", ","))
-            else:
-                value = f"'{value}'"
-            line = f"{setting[1]} {value}"
+                value = re.sub(r"(?i)(?<![\"'])free", '"free"', value.replace(";", ","))
+                line = f"{setting[1]} {value}"
+            elif set("\"'{").isdisjoint(value):
+                line = f"{setting[1]} '{value}'"
         lines.append(line.rstrip(";"))
     return "\n".join(lines)
 
