@@ -1,0 +1,149 @@
+"""Incidents, their rate limit, and silence."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from iceman_edge.bus import vehicle
+from iceman_edge.codegen.records import across_wrap
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import FrameFeatures
+from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.frames import EXTENDED, SECOND, Frames
+from iceman_edge.regions.grader import Grader
+from iceman_edge.regions.table import Regions
+from tests.firmware.parts import Probe, vehicle_detector
+
+SILENCE, ATTACK, EVASION, RETURN = 0x8000, 0x8001, 0x8002, 0x8004
+OPENS = 7
+
+
+@pytest.fixture(scope="module")
+def by_id(tmp_path_factory):
+    """IDs above 0x100 are level 1, and those below it level 2."""
+    low, high = np.zeros((1, 1), np.int32), np.full((1, 1), 0xFF, np.int32)
+    grader = Grader(
+        Ensemble.from_trees([(0, 0x100, 0, 1)], 0, 1), Regions.of_boxes(low, high, low, [1])
+    )
+    return Probe(Detector(FrameFeatures(("id",)), grader), tmp_path_factory.mktemp("by_id"))
+
+
+@pytest.fixture(scope="module")
+def car(tmp_path_factory):
+    return Probe(vehicle_detector(), tmp_path_factory.mktemp("car"))
+
+
+def frames_at(times, identifier=0x200):
+    frames = Frames.zeros(len(times))
+    frames.time[:], frames.id[:] = times, identifier
+    return frames
+
+
+def summary(probe):
+    return [(int(e["id"]), int(e["count"]), int(e["context"][OPENS])) for e in probe.events]
+
+
+def test_the_first_frame_is_reported_at_once_with_its_bytes(by_id):
+    frames = frames_at([1234], 0x18FEF100)
+    frames.flags[:], frames.length[:], frames.data[:] = EXTENDED, 3, 0xAB
+    by_id.start().levels(frames)
+    (event,) = by_id.events
+    assert (event["time"], event["id"], event["count"]) == (1234, ATTACK, 1)
+    assert event["context"].tobytes().hex() == "18fef100" + "00010301" + "ababab0000000000"
+
+
+@pytest.mark.parametrize("start", [0, 2**32 - 1_500_000])
+@pytest.mark.parametrize("ticking", [True, False])
+def test_a_flood_is_one_event_a_second_and_no_frame_goes_uncounted(by_id, start, ticking):
+    by_id.start().levels(frames_at(start + 1000 * np.arange(3500)), ticking)
+    assert len(by_id.events) == 4
+    by_id.tick(start + 4 * SECOND)
+    ids, counts, opens = zip(*summary(by_id), strict=True)
+    assert (set(ids), sum(counts), opens) == ({ATTACK}, 3500, (1, 0, 0, 0, 0))
+
+
+def test_a_quiet_interval_ends_the_incident(by_id):
+    by_id.start().levels(frames_at([0, 3 * SECOND]), ticking=False)
+    assert summary(by_id) == [(ATTACK, 1, 1)] * 2
+
+
+def test_a_flood_of_one_level_does_not_delay_another(by_id):
+    frames = frames_at(np.arange(100))
+    frames.id[50] = 0x10
+    by_id.start().levels(frames)
+    assert summary(by_id) == [(ATTACK, 1, 1), (EVASION, 1, 1)]
+
+
+def test_the_count_saturates(by_id):
+    by_id.start().levels(frames_at(np.arange(70_000)))
+    by_id.tick(SECOND)
+    assert summary(by_id)[1] == (ATTACK, 65_535, 0)
+
+
+def test_a_tick_from_just_before_the_frame_reports_nothing_early(by_id):
+    by_id.start().levels(frames_at([5000, 5100]))
+    by_id.tick(4000)
+    assert len(by_id.events) == 1
+
+
+def drive(seconds, seed=0):
+    frames = vehicle.simulate(seconds, seed)
+    return replace(frames, time=frames.time - frames.time[0])
+
+
+def silences(probe):
+    return [
+        (int(e["id"]), int.from_bytes(e["context"][:4].tobytes()), int(e["time"]))
+        for e in probe.events
+        if e["id"] in (SILENCE, RETURN)
+    ]
+
+
+def without(frames, ids, start, end):
+    return frames[
+        ~(np.isin(frames.id, ids) & (frames.time > start * SECOND) & (frames.time < end * SECOND))
+    ]
+
+
+def cyclic_ids(probe):
+    messages = probe.detector.features.profile.tables.messages
+    return messages["id"][messages["silence"] > 0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_silences_are_those_of_python(car, seed):
+    random, frames = np.random.default_rng(seed), drive(40, seed)
+    ids = cyclic_ids(car)
+    frames = without(frames, ids[:1], 2, 9)
+    for count in (1, 2, 3, len(ids) - 2, len(ids)):
+        start = random.uniform(10, 35)
+        frames = without(
+            frames, random.permutation(ids)[:count], start, start + random.uniform(0, 6)
+        )
+    frames = across_wrap(frames)
+    car.start().levels(frames)
+    opened = car.detector.monitor().process(frames).opened
+    expected = [(SILENCE, i.id, i.start & 0xFFFFFFFF) for i in opened if i.kind == "silence"]
+    assert expected
+    assert [event for event in silences(car) if event[0] == SILENCE] == expected
+
+
+def play_with_timer(probe, frames, seconds):
+    """As firmware does: a tick every 50 ms, whether or not frames come."""
+    for now in range(0, seconds * SECOND, 50_000):
+        probe.levels(frames[(frames.time >= now) & (frames.time < now + 50_000)], ticking=False)
+        probe.tick(now + 50_000)
+
+
+def test_a_timer_finds_a_silence_and_its_end(car):
+    (victim,) = cyclic_ids(car)[:1]
+    play_with_timer(car.start(), without(drive(12), [victim], 2, 9), 12)
+    assert [event[:2] for event in silences(car)] == [(SILENCE, victim), (RETURN, victim)]
+
+
+def test_a_bus_that_sleeps_and_wakes_raises_no_silence(car):
+    frames = drive(4)
+    again = replace(frames, time=frames.time + 15 * SECOND)
+    play_with_timer(car.start(), Frames.concatenate([frames, again]), 25)
+    assert silences(car) == []
