@@ -6,6 +6,7 @@ four, so clean rows show the novelty that the finished detector will meet. The l
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,17 @@ _WARM_UP = 100_000  # frames that the tracker sees before a block of a labelled 
 _MOVED_CLEAN_SHARE = 0.02
 # A false alarm counts as many missed frames; but a run of them is one surprise, not thousands.
 _CLEAN_WEIGHT = 20
-_MOST_SURPRISES = 3
+_MOST_SURPRISES = 12
+_LEAST_TAUGHT = 20  # labelled frames that it takes to overrule "a change of state"
+
+
+class _Fold(NamedTuple):
+    clean: Ints
+    made_up: list[Examples]
+    real: list[Examples]
+
+    def examples(self) -> Examples:
+        return join([unmoved(self.clean), *self.made_up, *self.real])
 
 
 def bus_material(
@@ -59,8 +70,7 @@ def bus_material(
         whole = BusFeatures(learn_profile(clean, dbc))
         advance(1)
         for fold in range(FOLDS):
-            blocks = [frames[_block(frames, fold)] for frames in clean]
-            blocks = [block for block in blocks if len(block)]
+            blocks = [block for frames in clean if len(block := frames[_block(frames, fold)])]
             rest = [part for frames in clean for part in _around(frames, fold) if len(part)]
             features = BusFeatures(learn_profile(rest, dbc))
             rows = np.concatenate([features.rows(block) for block in blocks])
@@ -70,16 +80,13 @@ def bus_material(
                 for sample in attacked_samples(blocks, random)
             ]
             real = list(_real_attacks(features, captures, fold, budget, random))
-            folds.append(_weighed(rows[~strangers], join(made_up), real))
+            folds.append(_Fold(_condensed(rows[~strangers]), made_up, real))
             advance(1)
-    training = join([examples for examples, _ in folds[:-1]])
-    weights = np.concatenate([weights for _, weights in folds[:-1]])
-    # A known sender's new ID is flagged, unless clean traffic shows that this bus has such frames.
-    lone = s.KNOWN_SENDER * (np.arange(s.COUNT) == s.UNKNOWN_ID)
-    if (training.rows[~training.attack] == lone).all(axis=1).any():
-        weights[training.attack & (training.rows == lone).all(axis=1)] = 0
+    *early, last = folds
+    training, harmless = join([fold.examples() for fold in early]), _harmless(early)
     quiet = QuietTraffic.of(blocks, rows, strangers)
-    return Material(whole, training, weights, folds[-1][0], quiet, _harmless_rows(), True)
+    weights = _weights(training, harmless)
+    return Material(whole, training, weights, last.examples(), quiet, harmless, True)
 
 
 def _block(frames: Frames, fold: int) -> slice:
@@ -123,25 +130,40 @@ def _real_attacks(
             yield _attacks(features, frames[start : block.stop], own, budget, random)
 
 
-def _weighed(
-    clean: Ints, made_up: Examples, real: list[Examples]
-) -> tuple[Examples, NDArray[np.float64]]:
-    """One fold's examples and their weights."""
+def _condensed(clean: Ints) -> Ints:
+    """Every unusual row, and a sample of the ordinary ones."""
     unusual = clean.any(axis=1)
-    clean = np.concatenate([clean[unusual], thinned(clean[~unusual])])
-    groups = distinct(clean)
-    damping = np.minimum(_MOST_SURPRISES / groups.counts[groups.group], 1)
-    weights = [
-        _CLEAN_WEIGHT * np.where(s.are_suspect(clean), damping, 1),
-        # A made-up attack that looks like a change of state teaches only false alarms.
-        made_up.attack & s.are_suspect(made_up.rows),
-        *(np.ones(len(examples)) for examples in real),
-    ]
-    return join([unmoved(clean), made_up, *real]), np.concatenate(weights)
+    return np.concatenate([clean[unusual], thinned(clean[~unusual])])
+
+
+def _harmless(folds: Sequence[_Fold]) -> Ints:
+    """The rows to treat as benign: changes of state, as far as this bus and its labels agree."""
+    clean = np.concatenate([fold.clean for fold in folds])
+    clean, harmless = clean[distinct(clean).first], _changes_of_state()
+    # A known sender's new ID is flagged, unless clean traffic shows that this bus has such frames.
+    lone = s.KNOWN_SENDER * (np.arange(s.COUNT, dtype=np.int32) == s.UNKNOWN_ID)
+    harmless = np.concatenate([harmless, clean[(clean == lone).all(axis=1)]])
+    if real := [examples.rows for fold in folds for examples in fold.real]:
+        attacks = np.concatenate(real)
+        groups = distinct(attacks)
+        for row in attacks[groups.first[groups.counts >= _LEAST_TAUGHT]]:
+            if not (clean >= row).all(axis=1).any():
+                harmless = harmless[~(harmless >= row).all(axis=1)]
+    return harmless
+
+
+def _weights(examples: Examples, harmless: Ints) -> NDArray[np.float64]:
+    """An attack that looks harmless would teach only false alarms, and gets none."""
+    groups = distinct(np.concatenate([harmless, examples.rows]))
+    group = groups.group[len(harmless) :]
+    looks_harmless = groups.first[group] < len(harmless)
+    surprises = np.bincount(group, ~examples.attack)[group]
+    damping = np.where(looks_harmless, 1, _MOST_SURPRISES / np.maximum(surprises, _MOST_SURPRISES))
+    return np.where(examples.attack, ~looks_harmless, _CLEAN_WEIGHT * damping)
 
 
 @cache
-def _harmless_rows() -> Ints:
+def _changes_of_state() -> Ints:
     """Every row that the tracker puts down to a change of state."""
     sizes = {
         s.AHEAD: s.UNEXCUSED + 1,

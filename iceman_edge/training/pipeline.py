@@ -9,7 +9,6 @@ import numpy as np
 from iceman_edge.bus.budget import Budget
 from iceman_edge.bus.budget_file import as_budget
 from iceman_edge.bus.dbc import read_dbc
-from iceman_edge.bus.signs import are_suspect
 from iceman_edge.captures.flows import FlowTable
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.codegen.fitting import Shape, fit_within
@@ -151,10 +150,7 @@ def _describe(data: Sequence[Frames | FlowTable]) -> dict[str, Any]:
 
 
 def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> Ensemble:
-    """Fit again, with more weight on them, while harmless rows are flagged.
-
-    Where labelled attacks look harmless too, the evidence decides.
-    """
+    """Fit again, with more weight on them, while harmless rows are flagged."""
     training, kind = select(material.training, material.weights > 0), material.features.kind
     examples = join([training, unmoved(material.harmless)])
     weights = np.full(len(examples), float(_HARMLESS_WEIGHT))
@@ -167,13 +163,12 @@ def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> E
         "floats": kind == "flow",
     }
     monotone = [1] * examples.rows.shape[1] if kind == "bus" else None
-    disputed = kind == "bus" and not are_suspect(training.rows[training.attack]).all()
     for _ in range(_MOST_FITS):
         ensemble = fit(
             examples.rows, examples.attack, weights=weights, monotone=monotone, **settings
         )
         flagged = ensemble.predict(material.harmless)
-        if disputed or not flagged.any():
+        if not flagged.any():
             break
         weights[len(training) :][flagged] *= _HARMLESS_WEIGHT
     return ensemble

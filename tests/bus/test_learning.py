@@ -1,0 +1,189 @@
+from dataclasses import replace
+
+import cantools
+import numpy as np
+import pytest
+
+from iceman_edge.bus import checksums, signs, vehicle
+from iceman_edge.bus.dbc import read_dbc
+from iceman_edge.bus.learning import learn_profile
+from iceman_edge.bus.tables import length_code
+from iceman_edge.captures import read_capture
+from iceman_edge.detector.features import BusFeatures
+from iceman_edge.errors import InputError
+from iceman_edge.frames import EXTENDED, FD, REMOTE, Frames
+
+
+def cyclic(identifier, payloads, period=10_000, flags=0):
+    frames = Frames.zeros(len(payloads), 64 if payloads.shape[1] > 8 else 8)
+    frames.time[:] = 1_000_000 + period * np.arange(len(frames))
+    frames.id[:], frames.flags[:], frames.length[:] = identifier, flags, payloads.shape[1]
+    frames.data[:, : payloads.shape[1]] = payloads
+    return frames
+
+
+def merged(*streams):
+    frames = Frames.concatenate(streams)
+    return frames[np.argsort(frames.time, kind="stable")]
+
+
+def write_dbc(folder, body):
+    (folder / "bus.dbc").write_text(f'VERSION ""\nNS_ :\nBS_:\nBU_: A\n{body}\n')
+    return folder / "bus.dbc"
+
+
+def test_the_simulated_vehicle_is_understood():
+    messages = {m["id"]: m for m in learn_profile([vehicle.simulate(60)]).tables.messages}
+    assert messages[vehicle.ENGINE]["period"] == pytest.approx(10_000, rel=0.002)
+    assert messages[vehicle.ODOMETER]["period"] == pytest.approx(1_000_000, rel=0.002)
+    assert not messages[vehicle.DOORS]["cyclic"]
+    assert messages[vehicle.ENGINE][["counter_byte", "counter_modulus"]].item() == (6, 16)
+    assert messages[vehicle.STEERING][["counter_byte", "counter_modulus"]].item() == (3, 15)
+    assert messages[vehicle.ENGINE][["checksum", "checksum_byte"]].item() == (checksums.SUM, 7)
+    assert messages[vehicle.STEERING]["checksum"] == checksums.FIRST_CRC + 1
+    assert messages[vehicle.WHEELS][["checksum", "counter_mask", "mux_mask"]].item() == (0, 0, 0)
+    assert messages[vehicle.BATTERY][["mux_byte", "pages"]].item() == (0, 4)
+
+
+def crc(polynomial, start):
+    def compute(data):
+        value = start
+        for byte in data:
+            value ^= byte
+            for _ in range(8):
+                value = (value << 1 ^ (polynomial if value & 0x80 else 0)) & 0xFF
+        return value ^ start
+
+    return compute
+
+
+def nibbles(data):
+    return [half for byte in data for half in divmod(byte, 16)]
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda data: (sum(data) + 0x26) & 0xFF,
+        lambda data: -sum(data) & 0xFF,
+        lambda data: np.bitwise_xor.reduce(data),
+        lambda data: sum(nibbles(data)) & 15,
+        lambda data: (8 - sum(nibbles(data)) & 15) << 4,
+        lambda data: np.bitwise_xor.reduce(nibbles(data)),
+        crc(0x1D, 0xFF),
+        crc(0x2F, 0xFF),
+        crc(0x07, 0),
+        crc(0x85, 0),
+    ],
+)
+@pytest.mark.parametrize("place", [0, 7])
+def test_a_checksum_is_found_and_then_checked(compute, place):
+    data = np.random.default_rng(0).integers(256, size=(400, 7))
+    payloads = np.insert(data, place, [compute(row) for row in data.tolist()], axis=1)
+    features = BusFeatures(learn_profile([cyclic(0x100, payloads[:300])]))
+    payloads[350, 3] ^= 1
+    wrong = features.rows(cyclic(0x100, payloads))[:, signs.WRONG_CHECKSUM]
+    assert np.flatnonzero(wrong).tolist() == [350]
+
+
+def test_length_codes_are_those_of_python_can():
+    from can.util import len2dlc
+
+    assert [length_code(n) for n in (*range(25), 32, 48, 64)] == [
+        len2dlc(n) for n in (*range(25), 32, 48, 64)
+    ]
+
+
+def test_the_last_bytes_of_a_can_fd_frame_count():
+    payloads = np.zeros((200, 64), np.uint8)
+    features = BusFeatures(learn_profile([cyclic(0x100, payloads, flags=FD)]))
+    payloads[100, 59:] = 0x77
+    strange = features.rows(cyclic(0x100, payloads, flags=FD))[:, signs.STRANGE_BYTES]
+    assert (strange[100], strange.sum()) == (5, 5)
+
+
+def test_state_is_kept_by_channel_and_frame_format():
+    zeros = np.zeros((200, 8), np.uint8)
+    second = replace(cyclic(1, zeros + 99), channels=("can1",))
+    frames = merged(cyclic(1, zeros), cyclic(1, zeros + 50, flags=EXTENDED), second)
+    profile = learn_profile([frames])
+    assert profile.tables.messages["period"].tolist() == [10_000] * 3
+    assert not BusFeatures(profile).rows(frames).any()
+
+
+def test_other_lengths_and_remote_frames_are_noticed():
+    frames = cyclic(0x100, np.zeros((100, 8), np.uint8))
+    features = BusFeatures(learn_profile([frames]))
+    frames.length[10], frames.flags[20] = 4, REMOTE
+    assert np.flatnonzero(features.rows(frames)[:, signs.WRONG_LENGTH]).tolist() == [10, 20]
+
+
+def test_too_many_ids_are_refused():
+    frames = cyclic(0, np.zeros((20_000, 1), np.uint8), flags=EXTENDED)
+    frames.id[:] = np.arange(len(frames))
+    with pytest.raises(InputError, match=r"20,000 IDs.*fuzzing"):
+        learn_profile([frames])
+
+
+@pytest.mark.parametrize("name", ["dbc/hyundai_2015_ccan.dbc", "leaf/EV-can_ZE1.dbc"])
+def test_signal_bits_and_bounds_agree_with_cantools(shared, name):
+    random, path = np.random.default_rng(0), shared / "data" / name
+    reference, checked = cantools.database.load_file(path, strict=False), 0
+    for declared in read_dbc(path).messages:
+        sources = {s.name: s for s in reference.get_message_by_name(declared.name).signals}
+        for signal, (byte, mask, low, span) in declared.limits:
+            source = sources[signal.name]
+            source.is_multiplexer, source.multiplexer_ids, source.multiplexer_signal = (
+                False,
+                None,
+                None,
+            )
+            alone = cantools.database.Message(1, "M", declared.length, [source], strict=False)
+            for payload in random.integers(256, size=(20, declared.length)).tolist():
+                raw = alone.decode(bytes(payload), decode_choices=False, scaling=False)[signal.name]
+                ours = sum((payload[b >> 3] >> (b & 7) & 1) << k for k, b in enumerate(signal.bits))
+                assert ours == raw % (1 << source.length)
+                if source.minimum <= raw * source.scale + source.offset <= source.maximum:
+                    assert (payload[byte] - low) & mask <= span
+                    checked += 1
+    assert checked > 100
+
+
+def test_a_dbc_supplies_bounds_and_messages_that_were_not_seen():
+    drive = vehicle.simulate(20)
+    profile = learn_profile([drive[drive.id != vehicle.GEARBOX]], read_dbc(vehicle.DBC))
+    gearbox = profile.tables.messages[profile.names.index("Gearbox")]
+    assert (gearbox["period"], gearbox["width"]) == (50_000, 4)
+    row = np.flatnonzero(drive.id == vehicle.GEARBOX)[50]
+    drive.data[row, 0] = 9
+    rows = BusFeatures(profile).rows(drive)
+    assert np.flatnonzero(rows[:, signs.OUT_OF_BOUNDS]).tolist() == [row]
+    assert not signs.are_suspect(rows).any()
+
+
+def test_a_multiplexer_value_that_the_dbc_lacks_and_a_short_frame_are_scored(tmp_path):
+    path = write_dbc(
+        tmp_path,
+        'BO_ 256 M: 8 A\n SG_ Page M : 0|4@1+ (1,0) [0|0] "" A\n'
+        ' SG_ One m1 : 8|8@1+ (1,0) [0|100] "" A\n SG_ Far m1 : 56|8@1+ (1,0) [0|9] "" A',
+    )
+    pages = np.arange(200) % 2 * 6 + 1
+    payloads = np.column_stack([pages, np.where(pages == 1, 50, 200)])
+    features = BusFeatures(learn_profile([cyclic(256, payloads)], read_dbc(path)))
+    assert not features.rows(cyclic(256, payloads)).any()
+    payloads[100, 1] = 200
+    signs_of = features.rows(cyclic(256, payloads))[100]
+    assert (signs_of[signs.STRANGE_BYTES], signs_of[signs.OUT_OF_BOUNDS]) == (1, 1)
+
+
+def test_j1939_is_named_by_pgn_and_timed_by_sender(shared):
+    dbc = read_dbc(shared / "data/dbc/CSS-Electronics-SAE-J1939-DEMO.dbc")
+    profile = learn_profile([read_capture(shared / "data/j1939/normal.log")], dbc)
+    named = profile.tables.messages[np.array(profile.names) == "CCVS1"]
+    assert named["id"].tolist() == [0x18FEF100, 0x18FEF131]
+    assert named["period"] == pytest.approx(100_000, rel=0.01)
+
+
+def test_a_dbc_that_cannot_be_read_is_named(shared):
+    with pytest.raises(InputError, match=r"hyundai_kona\.dbc: not a DBC file that cantools can"):
+        read_dbc(shared / "data/dbc/hyundai_kona.dbc")

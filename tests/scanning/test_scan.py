@@ -1,0 +1,105 @@
+import csv
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from iceman_edge.bus import vehicle
+from iceman_edge.captures import write_capture
+from iceman_edge.frames import ERROR
+from tests.vehicles import detector, fabricated
+
+ICEMAN = (sys.executable, "-m", "iceman_edge")
+
+
+@pytest.fixture(autouse=True)
+def attacked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frames = replace(fabricated(vehicle.simulate(8, seed=1), vehicle.WHEELS, 300), attack=None)
+    frames.flags[5], frames.id[5], frames.length[5] = ERROR, 4, 8
+    detector().save("car.iceman")
+    write_capture(frames, "attacked.log")
+    write_capture(vehicle.simulate(4, seed=2), "clean.log")
+    Path("cut.log").write_bytes(Path("clean.log").read_bytes() + b"(1700000004.1) can0 0A0#123")
+    return frames
+
+
+def rows_of(path):
+    with Path(path).open() as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_a_flood_is_one_line_and_each_frame_has_a_row(iceman, attacked):
+    run = iceman("scan", "car.iceman", "attacked.log", "--levels", "levels.csv")
+    assert (run.status, run.out.count("0x0B4 Wheels")) == (0, 1)
+    assert "400 frames. Attack, investigate now." in run.out
+    levels = [int(row["level"]) for row in rows_of("levels.csv")]
+    assert levels == detector().score(attacked.without_errors()).tolist()
+    [incident] = json.loads(iceman("scan", "car.iceman", "attacked.log", "--json").out)["incidents"]
+    assert incident["position"] == np.flatnonzero(levels)[0] + 1
+
+
+def test_fail_on_alert(iceman):
+    assert iceman("scan", "car.iceman", "clean.log", "--fail-on-alert").status == 0
+    assert iceman("scan", "car.iceman", "clean.log", "attacked.log", "--fail-on-alert").status == 1
+
+
+def test_a_log_read_in_part_is_never_called_clean(iceman):
+    run = iceman("scan", "car.iceman", "cut.log", "--levels", "levels.csv")
+    lines = Path("cut.log").read_text().count("\n") + 1
+    assert (run.status, run.err.count("\n")) == (2, 1)
+    assert str(lines) in run.err.replace(",", "")
+    assert "NOT scanned" in run.out
+    assert "0 incidents" not in run.out
+    assert not Path("levels.csv").exists()
+
+
+def fleet(iceman, *words):
+    files = ("attacked.log", "cut.log", "missing.log", "clean.log")
+    run = iceman("scan", "car.iceman", *files, "--json", "--levels", "levels.csv", *words)
+    assert (run.status, run.err.count("\n")) == (2, 2)
+    document = json.loads(run.out)
+    assert [capture["complete"] for capture in document["captures"]] == [True, False, False, True]
+    return document["incidents"], document["levels"], rows_of("levels.csv")
+
+
+def test_a_bad_file_loses_no_other_result_with_or_without_jobs(iceman):
+    incidents, _, rows = serial = fleet(iceman)
+    assert [incident["file"] for incident in incidents] == ["attacked.log"]
+    assert {row["file"] for row in rows} == {"attacked.log", "clean.log"}
+    assert fleet(iceman, "--jobs", "2") == serial
+
+
+def test_a_dask_cluster_gives_the_same(iceman):
+    from distributed import Client, LocalCluster, get_task_stream
+
+    settings = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**settings) as cluster, Client(cluster), get_task_stream() as tasks:
+        remote = fleet(iceman, "--dask", cluster.scheduler_address, "--html", "report.html")
+    assert remote == fleet(iceman)
+    assert tasks.data
+    assert "Wheels" in Path("report.html").read_text()
+
+
+def test_standard_input_is_reported_as_it_arrives():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*ICEMAN, "scan", "car.iceman", "-", "--jsonl"], **pipes) as process:
+        process.stdin.write(b"(1.0) vcan0 7FF#00\n")
+        process.stdin.flush()
+        event = json.loads(process.stdout.readline())
+        process.stdin.close()
+        closing = json.loads(process.stdout.readline())
+    assert (event["event"]["action"], event["can"]["id"]) == ("incident_opened", "0x7FF")
+    assert (closing["event"]["action"], process.returncode) == ("incident_closed", 0)
+
+
+def test_scan_loads_no_training_library():
+    program = "import sys, iceman_edge.cli as c; c.main(sys.argv[1:]); print(*sys.modules)"
+    words = [sys.executable, "-c", program, "scan", "car.iceman", "attacked.log"]
+    loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
+    assert "iceman_edge.detector.monitor" in loaded
+    assert not loaded & {"sklearn", "xgboost", "matplotlib", "torch", "cantools", "polars"}

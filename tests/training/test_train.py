@@ -1,0 +1,151 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import iceman_edge
+from iceman_edge import InputError
+from iceman_edge.bus import signs, vehicle
+from iceman_edge.captures import write_capture
+from iceman_edge.captures.flows import FlowTable, write_flows
+from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.frames import SECOND, Frames
+from iceman_edge.training.calibration import calibrate, hourly_bound
+from iceman_edge.training.material import QuietTraffic
+from tests.vehicles import detector, during
+
+
+def spoofed(seed):
+    drive = vehicle.simulate(20, seed)
+    times = drive.time[0] + np.arange(2 * SECOND, 18 * SECOND, 20_000)
+    return vehicle.inject(drive, vehicle.ENGINE, times, np.full(8, 0xEE, np.uint8))
+
+
+def test_the_same_inputs_and_seed_give_the_same_file():
+    again = iceman_edge.train(vehicle.simulate(80), dbc=vehicle.DBC)
+    other = iceman_edge.train(vehicle.simulate(80), dbc=vehicle.DBC, seed=1)
+    assert again.hash == detector().hash != other.hash
+
+
+@pytest.mark.parametrize("model", ["xgboost", "forest"])
+@pytest.mark.parametrize("features", ["bus", "frame"])
+@pytest.mark.parametrize("rule", ["certified", "paper"])
+def test_every_combination_learns_a_labelled_attack(model, features, rule):
+    trained = iceman_edge.train(spoofed(0), model=model, features=features, rule=rule, budget=1)
+    frames = spoofed(1)
+    verdicts = np.isin(trained.score(frames), (1, 3))
+    assert (verdicts == frames.attack).mean() > 0.995
+    assert trained.report["hardening"]["rule"] == rule
+
+
+def test_labels_teach_an_attack_that_would_pass_for_a_change_of_state():
+    def out_of_range(seed):
+        drive = vehicle.simulate(40, seed)
+        forged = during(drive, 5, 38, vehicle.BRAKE) & (drive.time // SECOND % 2 == 0)
+        drive.data[forged, 0] = 230
+        return replace(drive, attack=forged)
+
+    frames = out_of_range(1)
+    taught = iceman_edge.train([vehicle.simulate(40), out_of_range(2)], dbc=vehicle.DBC)
+    assert (detector().score(frames)[frames.attack] > 0).mean() < 0.1
+    assert np.array_equal(taught.score(frames) > 0, frames.attack)
+
+
+def test_no_change_of_state_is_flagged_without_labels():
+    from iceman_edge.training.bus_material import _changes_of_state
+
+    assert _changes_of_state()[:, signs.STRANGE_BYTES].max() == signs.MANY_DOUBTS - 1
+    assert not detector().grader.levels(_changes_of_state()).any()
+
+
+def test_captures_without_timestamps_train_and_scan(iceman, tmp_path):
+    for name, frames in (("clean", vehicle.simulate(30)), ("attacked", spoofed(1))):
+        write_capture(replace(frames, time=frames.time * 0, timed=False), tmp_path / f"{name}.csv")
+    trained = iceman("train", tmp_path / "clean.csv", "-o", tmp_path / "car.iceman")
+    scanned = iceman("scan", tmp_path / "car.iceman", tmp_path / "attacked.csv")
+    assert "timing is not checked" in trained.out
+    assert "timing is not checked" in scanned.out
+    assert "0x0A0 jumped to values never seen" in scanned.out
+
+
+def test_train_says_what_it_measured_and_inspect_repeats_it(iceman, tmp_path):
+    write_capture(vehicle.simulate(30), tmp_path / "drive.log")
+    trained = iceman("train", tmp_path / "drive.log", "-o", tmp_path / "car.iceman")
+    assert "held-out clean frames (0.10 minutes)" in trained.out
+    assert "fewer than 1,79" in trained.out
+    assert iceman("inspect", tmp_path / "car.iceman").out == trained.out
+    certificate = json.loads(iceman("inspect", tmp_path / "car.iceman", "--json").out)[
+        "certificate"
+    ]
+    assert certificate.pop("attacks") == sum(certificate.values())
+
+
+def test_two_channels_get_a_profile_each():
+    first, second = vehicle.simulate(20), vehicle.simulate(20, seed=1)
+    second = replace(second, id=second.id + 1, channels=("can1",))
+    trained = iceman_edge.train([first, Frames.concatenate([second, first])])
+    assert trained.channels == ("can0", "can1")
+    assert not trained.score(second).any()
+    assert trained.score(replace(second, channels=("can0",))).all()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["short.log", "-o", "car.iceman"], "at least 500 clean frames"),
+        (["drive.log", "-o", "drive.log"], "would be overwritten"),
+        (["drive.log", "-o", "nowhere/car.iceman"], "no folder nowhere"),
+        (["missing.log", "-o", "car.iceman"], "missing.log: No such file"),
+        (["drive.log", "--dbc", "drive.log", "-o", "car.iceman"], "not a DBC file"),
+        (["drive.log", "--trees", "0", "-o", "car.iceman"], "trees are 1 to"),
+        (["drive.log", "--max-ram", "100", "-o", "car.iceman"], "fits --max-ram"),
+    ],
+)
+def test_bad_input_is_one_line_and_writes_nothing(iceman, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    write_capture(vehicle.simulate(5), "drive.log")
+    write_capture(vehicle.simulate(1), "short.log")
+    run = iceman("train", *words)
+    assert (run.status, run.err.count("\n")) == (2, 1)
+    assert message in run.err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["drive.log", "short.log"]
+
+
+def test_a_flow_table_trains_and_scans(iceman, tmp_path):
+    random = np.random.default_rng(0)
+    for name in ("train", "test"):
+        values = random.normal(size=(2000, 3)).astype(np.float32)
+        write_flows(
+            FlowTable(("rate", "size", "gap"), values, values[:, 0] > 1), tmp_path / f"{name}.csv"
+        )
+    assert iceman("train", tmp_path / "train.csv", "-o", tmp_path / "d.iceman").status == 0
+    iceman(
+        "scan", tmp_path / "d.iceman", tmp_path / "test.csv", "--levels", tmp_path / "levels.csv"
+    )
+    levels = np.loadtxt(tmp_path / "levels.csv", int, delimiter=",", skiprows=1)[:, 1]
+    assert ((levels > 0) == (values[:, 0] > 1)).mean() > 0.99
+    with pytest.raises(InputError, match="for flow tables"):
+        iceman_edge.Detector.load(tmp_path / "d.iceman").score(vehicle.simulate(1))
+
+
+def quiet_hour(values):
+    rows = np.array(values, np.int32)[:, None]
+    times = np.arange(len(rows)) * 10 * SECOND
+    return QuietTraffic(rows, times * 0, times, np.zeros(len(rows), bool), 3600)
+
+
+STAIRS = Ensemble.from_trees([(0, step, 0, 1) for step in range(9)], 0, 1)
+
+
+@pytest.mark.parametrize(("budget", "threshold"), [(5, 0), (2, 1), (1, 2), (0, 3)])
+def test_the_threshold_rises_just_enough_for_the_budget(budget, threshold):
+    attacks = np.full((100, 1), 9, np.int32)
+    ensemble, measured = calibrate(STAIRS, quiet_hour([0, 1, 1, 2, 3]), attacks, budget)
+    assert (ensemble.bias, measured["budget_met"]) == (-threshold, True)
+    assert measured["bound_per_hour"] == hourly_bound(4, 3600) == pytest.approx(9.154, abs=0.001)
+
+
+def test_the_budget_is_given_up_before_the_attacks_are():
+    ensemble, measured = calibrate(STAIRS, quiet_hour([1, 8]), np.full((100, 1), 5, np.int32), 0)
+    assert (ensemble.bias, measured["budget_met"], measured["false_incidents"]) == (-1, False, 1)
