@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test test-browser test-hil lint bench
+.PHONY: install demo test test-tools test-hil lint bench
 
 install: .venv/.product
 
@@ -11,11 +11,11 @@ demo: .venv/.product
 	$(BIN)/iceman demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --dist loadfile -m "not browser"
+	$(BIN)/pytest --numprocesses auto --dist loadfile -m "not browser and not tools"
 
-# Needs Chromium.
-test-browser: .venv/.test
-	$(BIN)/pytest -m browser
+# Needs Chromium, git and can-utils.
+test-tools: .venv/.test
+	$(BIN)/pytest -m "browser or tools"
 
 test-hil: .venv/.test
 	hil/install

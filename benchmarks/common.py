@@ -3,14 +3,43 @@
 import argparse
 import json
 import os
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+from iceman_edge.frames import Frames
 
 SHARED = Path(os.environ.get("ICEMAN_SHARED", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"
 
+ICEMAN = (sys.executable, "-m", "iceman_edge")
+
 Row = Mapping[str, object]
+
+# A child starts with its parent's peak memory on record, so a small parent must stand between.
+STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024])
+"""
+
+
+def whole_process(*command: object, repeats: int) -> tuple[float, float]:
+    """Seconds and megabytes."""
+    words = [sys.executable, "-c", STOPWATCH, *map(str, command)]
+    runs = [json.loads(subprocess.check_output(words)) for _ in range(repeats)]
+    return min(run[0] for run in runs), max(run[1] for run in runs)
+
+
+def laps_of(frames: Frames, count: int) -> Iterator[Frames]:
+    """A capture repeated to `count` frames, with its clock running on."""
+    lap = frames.time[-1] - frames.time[0] + 1000
+    for index, start in enumerate(range(0, count, len(frames))):
+        yield replace(frames, time=frames.time + lap * index)[: count - start]
 
 
 def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:

@@ -13,7 +13,6 @@ are trained in the same way, on the same frames.
 """
 
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -22,11 +21,10 @@ import numpy as np
 
 import iceman_edge
 from benchmarks.cases import VEHICLES, Case, clean, load
-from benchmarks.common import Row, arguments, show
+from benchmarks.common import ICEMAN, Row, arguments, show
 from iceman_edge.captures.candump import format_frames
 from iceman_edge.frames import SECOND, Frames
 
-ICEMAN = (sys.executable, "-m", "iceman_edge")
 WINDOW = SECOND // 10
 
 

@@ -9,7 +9,6 @@ memory. "In process" leaves out start-up and imports on both sides. Ours and the
 the best of `--repeats` runs; python-can, which is slow enough to be steady, runs once.
 """
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import DATA, Row, arguments, best_seconds, show
+from benchmarks.common import (
+    DATA,
+    ICEMAN,
+    Row,
+    arguments,
+    best_seconds,
+    laps_of,
+    show,
+    whole_process,
+)
 from iceman_edge.captures import read_batches, read_capture, write_capture
 from iceman_edge.frames import SECOND
 
@@ -31,33 +39,12 @@ TABLES = (
     DATA / "ciciov2024/decimal_benign.csv.gz",
     DATA / "recan/giulia_drive2.csv.gz",
 )
-ICEMAN = (sys.executable, "-m", "iceman_edge")
 PYTHON_CAN = (sys.executable, "-c", "import can, sys\nfor _ in can.LogReader(sys.argv[1]): pass")
 PANDAS = (sys.executable, "-c", "import pandas, sys; pandas.read_csv(sys.argv[1])")
-# A child starts with its parent's peak memory on record, so a small parent must stand between.
-STOPWATCH = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024])
-"""
-
-
-def whole_process(*command: object, repeats: int) -> tuple[float, float]:
-    """Seconds and megabytes."""
-    words = [sys.executable, "-c", STOPWATCH, *map(str, command)]
-    runs = [json.loads(subprocess.check_output(words)) for _ in range(repeats)]
-    return min(run[0] for run in runs), max(run[1] for run in runs)
 
 
 def write_long_log(path: Path, count: int) -> None:
-    frames = replace(read_capture(SCANNED), attack=None)
-    lap = frames.time[-1] - frames.time[0] + 1000
-    laps = (
-        replace(frames, time=frames.time + lap * index)[: count - start]
-        for index, start in enumerate(range(0, count, len(frames)))
-    )
-    write_capture(laps, path)
+    write_capture(laps_of(replace(read_capture(SCANNED), attack=None), count), path)
 
 
 def write_long_table(path: Path, count: int) -> None:

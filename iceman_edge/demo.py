@@ -81,7 +81,7 @@ def run(folder: Path) -> Iterator[Step]:
     size = footprint(detector)
     yield (
         (
-            f"4. Write it as C: {size.ram_bytes:,} B of RAM, at most {size.flash_bytes:,} of flash\n"
+            f"4. Write it as C: {size.ram_bytes:,} B of RAM, up to {size.flash_bytes:,} of flash\n"
             f"   make -C {folder / 'c'} && {folder / 'c/iceman_host'} < {folder / 'drive.log'}"
         ),
         {"c": str(folder / "c")},

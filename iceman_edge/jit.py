@@ -23,7 +23,16 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            if (loaded := self._load_overload(sig, target_context)) is not None:
+                return loaded
+        _announce_compiling()
+        return None
+
+
+@cache
+def _announce_compiling() -> None:
+    if sys.stderr.isatty():
+        print("iceman: compiling for this machine; later runs skip this", file=sys.stderr)
 
 
 def kernel(function: F) -> F:

@@ -5,6 +5,8 @@ exit status. Only the chosen one is imported, so that `iceman --help` loads no l
 """
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -57,6 +59,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     args = _parser(words[0] if words else None).parse_args(words)
+    # Spares the collector a last, slow pass over everything that the libraries built.
+    atexit.register(gc.freeze)
     logging.basicConfig(format="iceman: %(message)s")
     try:
         status: int = args.run(args)

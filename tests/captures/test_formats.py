@@ -61,6 +61,7 @@ def test_python_cans_csv(tmp_path):
     assert rows(read_capture(tmp_path / "theirs.csv")) == rows(frames)
 
 
+@pytest.mark.tools
 def test_what_can_utils_make_of_a_log(tmp_path):
     frames = traffic(kinds=(0, EXTENDED, REMOTE, FD))
     log = format_frames(frames)

@@ -1,4 +1,4 @@
-"""Forges detector files with a valid digest, and uses those that load. Run with bounds checks on."""
+"""Forges detector files with a valid digest, and uses those that load. Needs bounds checks on."""
 
 import copy
 import sys
