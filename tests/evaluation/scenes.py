@@ -45,7 +45,7 @@ def drive():
     real = frames.time[(frames.id == vehicle.BRAKE) & (elapsed > 6 * SECOND)][0]
     flood = frames.time[0] + 2 * SECOND + 1000 * np.arange(1000)
     frames = vehicle.inject(frames[~gone], 0x666, flood, np.arange(8))
-    return vehicle.inject(frames, vehicle.BRAKE, np.array([real + 1000]), np.array([255, 1, 0, 0]))
+    return vehicle.inject(frames, vehicle.BRAKE, np.array([real + 1000]), np.array([190, 1, 0, 0]))
 
 
 def frame_detector():

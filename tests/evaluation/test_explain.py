@@ -61,7 +61,7 @@ def test_a_forged_frame_is_explained_in_bytes_and_signals(iceman, saved):
     assert case["base"] + sum(f["shap"] for f in features.values()) == pytest.approx(case["score"])
     assert features["early"]["shap"] == 40
     assert features["early"]["detail"] == "arrived after 1 ms, expected 20 ms"
-    assert "byte 0 (Pressure)" in features["strange_bytes"]["detail"]
+    assert "byte 0 (Pressure)" in features["wild_bytes"]["detail"]
     assert "Pressure" in features["jumps"]["detail"]
     frames = scenes.drive()[: case["position"] - 1]
     assert pressure["before"] == frames.data[frames.id == vehicle.BRAKE][-1, 0]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from iceman_edge.bus import vehicle
+from iceman_edge.captures import write_capture
 from iceman_edge.evaluation.evaluate import evaluate
 from iceman_edge.evaluation.page import Bar, Chart, Curve, Page, Table, render
 from iceman_edge.evaluation.report import report_page, write_report
@@ -143,6 +144,19 @@ def test_a_single_frame_makes_a_page(timed):
     text = Document(render(report_page(detector, [survey(detector, frame, "one.log")]))).text
     assert "1 frame · 1 incident" in text
     assert ("By position" in text) != timed
+
+
+def test_scan_writes_one_page_for_files_scanned_side_by_side(iceman, tmp_path):
+    scenes.bus_detector().save(tmp_path / "car.iceman")
+    write_capture(scenes.drive(), tmp_path / "attacked.csv")
+    write_capture(vehicle.simulate(1, seed=2), tmp_path / "clean.log")
+    files = [tmp_path / name for name in ("car.iceman", "attacked.csv", "clean.log", "absent.log")]
+    assert iceman("scan", *files, "--html", tmp_path / "one.html").status == 2
+    iceman("scan", *files, "--html", tmp_path / "two.html", "--jobs", 2)
+    text = Document((tmp_path / "one.html").read_text("utf-8")).text
+    assert text == Document((tmp_path / "two.html").read_text("utf-8")).text
+    for part in ("3 files", "3 incidents", "absent.log was NOT scanned", "Gearbox sent nothing"):
+        assert part in text
 
 
 def chromium(folder, *words):
