@@ -10,11 +10,15 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., object])
+
+# Widens a byte or an index inside a kernel, where `int` would keep it unsigned.
+wide = cast(Callable[[Any], int], np.int64)
 
 
 class _QuickCache(FunctionCache):
@@ -40,7 +44,7 @@ def kernel(function: F) -> F:
     # numba checks only a kernel's own file, and would go on running old copies of helpers from
     # other files. It names the cache after the function, so the name carries their checksum.
     function.__qualname__ += f"_{_helpers_checksum(function.__module__):08x}"
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     # Raised where no folder is writable. The kernel is then compiled in each process.
     with suppress(RuntimeError):
         compiled._cache = _QuickCache(function)

@@ -11,7 +11,7 @@ from iceman_edge.bus import signs as s
 from iceman_edge.bus.byte_bounds import Ranges
 from iceman_edge.bus.tables import Tables
 from iceman_edge.bus.tracker import CLOCK_MASK, State, fails_checksum, page_of, screen
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline, kernel, wide
 
 Pair = tuple[int, int]
 States = tuple[State, State]
@@ -38,7 +38,7 @@ def _forget(message: np.record, state: State, index: int) -> None:
 def _pages_in_reach(message: np.record, pages: np.ndarray, payload: Ranges) -> int:
     """A bit for each of the message's pages."""
     reach = 0
-    for selector in range(np.int64(payload[0][message.mux_byte]), payload[1][message.mux_byte] + 1):
+    for selector in range(wide(payload[0][message.mux_byte]), payload[1][message.mux_byte] + 1):
         reach |= 1 << page_of(message, pages, selector) - message.first_page
     return reach
 
@@ -76,7 +76,7 @@ def _measure_pages(
         broken = ranged.broken_limits(limits, payload)
         for side in range(2):
             jumps, strange, wild = counts[side]
-            wrong = np.int64(fails or (side == 1 and checked and not exact))
+            wrong = wide(fails or (side == 1 and checked and not exact))
             found = (
                 jumps * held[side],
                 strange * held[side],
@@ -111,7 +111,7 @@ def _believe(
     for page in range(message.first_page, message.first_page + message.pages):
         if not reach >> (page - message.first_page) & 1:
             continue
-        held = (np.int64(least.held[page]), np.int64(most.held[page]))
+        held = (wide(least.held[page]), wide(most.held[page]))
         limit = (s.refusals(message, signs[0]), s.refusals(message, signs[1]))
         may_refuse = s.is_doubted(signs[1]) and held[1] > 0 and held[0] <= limit[1]
         may_believe = not s.is_doubted(signs[0]) or held[0] == 0 or held[1] > limit[0]

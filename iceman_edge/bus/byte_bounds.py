@@ -6,7 +6,7 @@ Each answers twice: what holds for every choice of values, and what holds for so
 import numpy as np
 
 from iceman_edge.bus import signs as s
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, wide
 
 # A pair of arrays with the least and the most that each byte can be.
 Ranges = tuple[np.ndarray, np.ndarray]
@@ -15,7 +15,7 @@ Ranges = tuple[np.ndarray, np.ndarray]
 @inline
 def distances(low: int, high: int, other_low: int, other_high: int) -> tuple[int, int]:
     """The least and the greatest `signs.distance` between two ranges."""
-    first, last = np.int64(low) - np.int64(other_high), np.int64(high) - np.int64(other_low)
+    first, last = wide(low) - wide(other_high), wide(high) - wide(other_low)
     one, two = s.distance(low, other_high), s.distance(high, other_low)
     opposite = first <= 128 <= last or first <= -128 <= last
     return 0 if first <= 0 <= last else min(one, two), 128 if opposite else max(one, two)
@@ -31,7 +31,7 @@ def departures(rules: np.ndarray, payload: Ranges, reference: Ranges, counts: np
     novel_bits = False
     for b, rule in enumerate(rules):
         surely, maybe, always_breaks = 7, 0, True
-        for value in range(np.int64(payload[0][b]), payload[1][b] + 1):
+        for value in range(wide(payload[0][b]), payload[1][b] + 1):
             nearest, furthest = distances(value, value, reference[0][b], reference[1][b])
             breaks, outside = s.breaks_constant(rule, value), s.outside(rule, value)
             found = 1 | (breaks or outside > 0) << 1 | (outside > rule.leap) << 2
@@ -50,7 +50,7 @@ def broken_limits(limits: np.ndarray, payload: Ranges) -> tuple[int, int]:
     least = most = 0
     for limit in limits:
         surely, maybe = True, False
-        for value in range(np.int64(payload[0][limit.byte]), payload[1][limit.byte] + 1):
+        for value in range(wide(payload[0][limit.byte]), payload[1][limit.byte] + 1):
             surely &= s.breaks_limit(limit, value)
             maybe |= s.breaks_limit(limit, value)
         least, most = least + surely, most + maybe
@@ -98,7 +98,7 @@ def reverts(width: int, payload: Ranges, previous: Ranges, reference: Ranges) ->
 @inline
 def counts_in(message: np.record, payload: Ranges) -> tuple[int, int]:
     least, most, byte = 255, 0, message.counter_byte
-    for value in range(np.int64(payload[0][byte]), payload[1][byte] + 1):
+    for value in range(wide(payload[0][byte]), payload[1][byte] + 1):
         least, most = min(least, s.count_of(message, value)), max(most, s.count_of(message, value))
     return least, most
 

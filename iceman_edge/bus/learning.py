@@ -42,7 +42,11 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
             "does it hold an unlabelled fuzzing attack?"
         )
     clocks = [
-        (number, frames.channels.index(stretch.channels[stretch.channel[0]]), np.ptp(stretch.time))
+        (
+            number,
+            frames.channels.index(stretch.channels[stretch.channel[0]]),
+            int(np.ptp(stretch.time)),
+        )
         for number, stretch in enumerate(stretches)
         if stretch.timed
     ]

@@ -67,7 +67,7 @@ class Profile:
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {
-            name: getattr(self.tables, name).view("<i4").reshape(-1, len(record))
+            name: getattr(self.tables, name).view("<i4").reshape(-1, record.itemsize // 4)
             for name, record in _RECORDS.items()
         }
 
@@ -93,7 +93,7 @@ def _require(holds: object, what: str) -> None:
 
 
 def _records(array: np.ndarray, record: np.dtype) -> np.ndarray:
-    _require(array.dtype == np.int32 and array.shape[1:] == (len(record),), "tables")
+    _require(array.dtype == np.int32 and array.shape[1:] == (record.itemsize // 4,), "tables")
     records = np.array(array, order="C").reshape(-1).view(record)
     for name in record.names or ():
         _require((records[name] >= 0) & (records[name] <= _MOST.get(name, 255)), f"{name} values")

@@ -6,7 +6,7 @@ or piecewise so, which is what lets `bus.bounds` run the tracker on intervals.
 
 import numpy as np
 
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline, kernel, wide
 
 NAMES = (
     "unknown_id",
@@ -67,8 +67,8 @@ CROWDED_REFUSALS = 3  # more than the injected frames that can come on time befo
 @inline
 def distance(a: int, b: int) -> int:
     """Between two byte values, modulo 256: the low byte of a wide signal wraps."""
-    apart = abs(np.int64(a) - np.int64(b))
-    return min(apart, 256 - apart)  # type: ignore[return-value]
+    apart = abs(wide(a) - wide(b))
+    return min(apart, 256 - apart)
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.frames import EXTENDED, MAX_CHANNELS, Frames
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline, kernel, wide
 
 NO_MESSAGE = -1
 REMOTE_FORM = 16
@@ -126,8 +126,8 @@ def _fill(directory: np.ndarray, keys: np.ndarray) -> None:
 
 @inline
 def find_message(directory: np.ndarray, channel: int, flags: int, identifier: int) -> int:
-    key = np.int64(channel) << 32 | np.int64(flags & EXTENDED) << 31 | np.int64(identifier)
-    at = _bucket(key, len(directory))  # type: ignore[arg-type]
+    key = wide(channel) << 32 | wide(flags & EXTENDED) << 31 | wide(identifier)
+    at = _bucket(key, len(directory))
     while directory[at, 0] != key and directory[at, 1] != NO_MESSAGE:
         at = (at + 1) & (len(directory) - 1)
     return directory[at, 1]

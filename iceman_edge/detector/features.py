@@ -54,7 +54,7 @@ class FrameFeatures:
     def rows(self, frames: Frames) -> Ints:
         data = frames.payload(FD_BYTES if self.width > CLASSIC_BYTES else 0)
         rows = np.empty((len(frames), len(self.names)), np.int32)
-        header = {"dlc": frames.length, "id": frames.id}
+        header: Arrays = {"dlc": frames.length, "id": frames.id}
         for at, name in enumerate(self.names):
             rows[:, at] = header[name] if name in header else data[:, int(name[4:])]
         return rows

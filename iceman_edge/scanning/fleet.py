@@ -34,7 +34,7 @@ def scan_files(
         yield from _side_by_side(scanner, paths, levels, announce, jobs)
     elif len(paths) == 1 or not levels:
         for path in paths:
-            yield scanner.scan(path, levels and levels.write, announce)
+            yield scanner.scan(path, levels.write if levels else None, announce)
     else:
         for path in paths:
             with tempfile.TemporaryFile() as draft:

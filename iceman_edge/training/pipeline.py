@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -71,12 +71,11 @@ def train(
     database = read_dbc(dbc) if dbc else None
     data, random = gather(captures, options), np.random.default_rng(seed)
     if isinstance(data[0], FlowTable):
-        material = flow_material(cast(list[FlowTable], data), budget)
+        material = flow_material(data, budget)
     elif features == "frame":
-        frames = cast(list[Frames], data)
-        material = frame_material(FrameFeatures.fitting(frames), frames, budget, random)
+        material = frame_material(FrameFeatures.fitting(data), data, budget, random)
     else:
-        material = bus_material(cast(list[Frames], data), database, budget, random, rule == "paper")
+        material = bus_material(data, database, budget, random, rule == "paper")
     if database and material.features.kind != "bus":
         raise InputError("a DBC serves the bus features only")
 
@@ -113,12 +112,12 @@ def harden(
     loaded = gather(data, options)
     if isinstance(loaded[0], FlowTable):
         names = model_columns.flow_columns(native, columns, loaded[0])
-        tables = [table.aligned(names, {}) for table in cast(list[FlowTable], loaded)]
+        tables = [table.aligned(names, {}) for table in loaded]
         material = flow_material(tables, budget)
     else:
         features = FrameFeatures(model_columns.frame_columns(native, columns), loaded[0].channels)
         random = np.random.default_rng(seed)
-        material = frame_material(features, cast(list[Frames], loaded), budget, random)
+        material = frame_material(features, loaded, budget, random)
     with progress("Importing and hardening"):
         rows = np.concatenate([material.training.rows, material.held_out.rows])
         ensemble = imports.convert(native, rows, material.features.kind == "flow", attack_class)
