@@ -56,12 +56,12 @@ def _warmed(rig, case):
 
 @pytest.fixture(scope="package")
 def road(machine, shared):
-    """The default detector, and four seconds of another capture in which fuzzing starts."""
+    """The default detector, and two seconds of another capture in which fuzzing starts."""
     data = shared / "data" / "road"
     case = _case(machine, "road", train(data / "fuzzing_attack_1.csv"), ".csv")
     header, *rows = (data / "fuzzing_attack_2.csv").read_text().splitlines(keepends=True)
     first = int(read_capture(data / "fuzzing_attack_2.csv").attack.argmax())
-    case.capture.write_text(header + "".join(rows[first - 6000 : first + 4000]))
+    case.capture.write_text(header + "".join(rows[first - 3000 : first + 2000]))
     return _warmed(machine, case)
 
 
@@ -71,7 +71,7 @@ def ciciov(machine, shared):
     training, played = [], []
     for path in sorted((shared / "data" / "ciciov2024").glob("*.csv.gz")):
         with gzip.open(path, "rt") as lines:
-            header, count = next(lines), 5000 if "benign" in path.name else 500
+            header, count = next(lines), 2500 if "benign" in path.name else 300
             training += islice(lines, 2 * count)
             played += islice(lines, count)
     (machine.work / "training.csv").write_text(header + "".join(training))

@@ -57,11 +57,16 @@ def frames_sent(rig, channel="vcan0"):
     return link["stats64"]["tx"]["packets"]
 
 
-def as_log(capture, log, rate=None):
-    """Rewrite a capture for canplayer, on `vcan0`, and at a fixed rate if one is given."""
+def as_log(capture, log):
+    """Rewrite a capture for canplayer, on `vcan0`, at 2,000 frames a second if it has no times."""
     frames = replace(read_capture(capture), attack=None, channels=("vcan0",))
-    if rate or not frames.timed:
-        times = 10**15 + np.arange(len(frames)) * (1_000_000 // (rate or 2000))
+    if not frames.timed:
+        times = 10**15 + 500 * np.arange(len(frames))
         frames = replace(frames, time=times, timed=True)
     write_capture(frames, log)
     return log
+
+
+def same_frames(one, other):
+    columns = ("id", "flags", "length", "data")
+    return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in columns)

@@ -2,10 +2,9 @@
 
 import json
 
-import numpy as np
 import pytest
 
-from hil.vcan.programs import Candump, Watch, as_log, frames_sent
+from hil.vcan.programs import Candump, Watch, as_log, frames_sent, same_frames
 from iceman_edge import Detector, read_capture
 from iceman_edge.gateway.filters import Filters
 
@@ -18,11 +17,6 @@ ODD_FRAMES = f"""\
 (1.005000) b 7FF#
 (1.006000) a 000008A0#R
 """
-
-
-def same_frames(one, other):
-    columns = ("id", "flags", "length", "data")
-    return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in columns)
 
 
 @pytest.mark.parametrize("player", ["canplayer", "replay"])

@@ -19,6 +19,8 @@ EVENT_ROOM = 64
 BATCH_ROOM = 8
 
 BLOCKED_SECONDS = 2.0
+# A sink that only just keeps up would otherwise fail and recover several times a second.
+RECOVERY_SECONDS = 2.0
 FLUSH_SECONDS = 5.0
 REFRESH_SECONDS = 0.25
 GATHER_SECONDS = 0.05
@@ -162,7 +164,7 @@ class Dispatcher:
     def __init__(self) -> None:
         self.outlets: list[Outlet] = []
         self._frame_outlets: list[Outlet] = []
-        self._troubled: set[Outlet] = set()
+        self._troubled: dict[Outlet, float] = {}  # and when each last was
         self._reported: dict[Outlet, Counter[str]] = {}
 
     def add(self, sink: Sink) -> Outlet:
@@ -189,11 +191,14 @@ class Dispatcher:
                 raise outlet.crash
             name, failure, lost = outlet.sink.name, outlet.failure, outlet.lost.copy()
             losing, self._reported[outlet] = lost != self._reported[outlet], lost
-            troubled = bool(failure or losing or outlet.blocked)
-            if troubled == (outlet in self._troubled):
+            was_troubled = outlet in self._troubled
+            if failure or losing or outlet.blocked:
+                self._troubled[outlet] = time.monotonic()
+            elif was_troubled and time.monotonic() - self._troubled[outlet] >= RECOVERY_SECONDS:
+                del self._troubled[outlet]
+            if was_troubled == (outlet in self._troubled):
                 continue
-            self._troubled ^= {outlet}
-            if not troubled:
+            if was_troubled:
                 action, news = "sink_recovered", f"works again; {losses(lost)} lost so far"
             elif failure:
                 action, news = "sink_failed", f"fails: {failure.strerror or failure}"

@@ -25,7 +25,7 @@ class BusSettings:
     def interface(self) -> str:
         return str(self.config["interface"])
 
-    def open(self, **changes: object) -> can.BusABC:
+    def open(self, **changes: Any) -> can.BusABC:
         try:
             return can.Bus(ignore_config=True, **(self.config | changes))
         except Exception as error:  # Each back end has failures of its own.

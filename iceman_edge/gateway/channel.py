@@ -3,20 +3,21 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from time import monotonic
 
 import can
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.alerts.events import Alert, Counts, Event, Health, Scored, now
+from iceman_edge.alerts.events import Alert, Counts, Event, Health, Scored
 from iceman_edge.captures.messages import from_messages
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Update
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, SECOND, Frames
-from iceman_edge.gateway.clock import MAX_SKEW, Clock
+from iceman_edge.gateway.clock import Clock
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.throttle import Throttle
-from iceman_edge.jit import kernel
+from iceman_edge.jit import kernel, wide
 
 SILENCE_SECONDS = 2.0
 
@@ -42,7 +43,7 @@ class Channel:
         self._filters = filters or Filters()
         self._monitor, self._hash = detector.monitor(channel_map), detector.hash
         self._throttle, self._clock = Throttle(emit), Clock()
-        self._origin: int | None = None
+        self._alive = monotonic()
         self._lock = threading.RLock()
 
     def process(self, frames: Frames) -> None:
@@ -60,12 +61,10 @@ class Channel:
                 frames = frames[plain + 1 :]
             self._throttle.release()
 
-    def process_messages(self, messages: Sequence[can.Message]) -> None:
+    def process_messages(self, messages: Sequence[can.Message], origin: int = 0) -> None:
+        """The same for messages, whose timestamps count from `origin`."""
         batch = from_messages(messages)
-        if self._origin is None:
-            skew = now() - int(batch.time[0])
-            self._origin = skew if abs(skew) > MAX_SKEW else 0
-        time, channel = batch.time + self._origin, np.zeros(len(batch), np.uint8)
+        time, channel = batch.time + origin, np.zeros(len(batch), np.uint8)
         columns = (time, batch.id, batch.flags, batch.length, channel, batch.data)
         self.process(Frames(*columns, channels=self._names))
 
@@ -78,8 +77,7 @@ class Channel:
                 self._publish(self._monitor.finish())
             elif self._clock.last is not None:
                 self._publish(self._monitor.tick(self._clock.now()))
-            if self.counts.state == "active" and self._clock.quiet_seconds() > self._silence:
-                self._enter("silent", "bus_silent", f"no frame for {self._silence:g} s")
+            self._check_silence()
             self._throttle.release()
 
     def lost(self, count: int) -> None:
@@ -92,13 +90,12 @@ class Channel:
     def down(self, reason: str) -> None:
         with self._lock:
             self._monitor.reset()
-            self._origin = None
             self._enter("down", "interface_down", f"the interface is down: {reason}")
 
     def up(self) -> None:
         with self._lock:
             if self.counts.state == "down":
-                self._clock = Clock()
+                self._clock, self._alive = Clock(), monotonic()
                 self._publish(self._monitor.finish())
                 self._enter("active", "interface_up", "the interface is up")
 
@@ -141,6 +138,7 @@ class Channel:
         if faults & BUS_OFF:
             self._enter("bus-off", "bus_off", "the controller is bus-off")
         elif faults & RESTARTED or not frame.flags.item() & ERROR:
+            self._alive = monotonic()
             self._enter("active", "bus_active", "the bus is active again")
         if faults & CONTROLLER:
             self.report(
@@ -155,11 +153,12 @@ class Channel:
         errors = _tally(kept.flags, update.levels, counts.levels)
         counts.error_frames += errors
         counts.frames += len(frames) - errors
+        self._clock.hear(last)
         # A bus on which there are only errors is as good as silent.
         if errors < len(frames):
-            self._clock.hear(last)
+            self._alive = monotonic()
         else:
-            self._clock.last = last
+            self._check_silence()
         self._publish(update)
         if len(kept):
             self._emit(Scored(kept, update.levels))
@@ -176,6 +175,10 @@ class Channel:
         if self.counts.state != state:
             self.counts.state = state
             self.report(action, message)
+
+    def _check_silence(self) -> None:
+        if self.counts.state == "active" and monotonic() - self._alive > self._silence:
+            self._enter("silent", "bus_silent", f"no frame for {self._silence:g} s")
 
     def _check_host_clock(self) -> None:
         if step := self._clock.host_step():
@@ -211,9 +214,7 @@ def _count_plain(
     for row in range(len(time)):
         if (
             not shortest <= time[row] - last <= longest
-            or _faults(
-                np.int64(ids[row]), np.int64(flags[row]), np.int64(length[row]), data[row, 1]
-            )
+            or _faults(wide(ids[row]), wide(flags[row]), wide(length[row]), data[row, 1])
             or not (active or flags[row] & ERROR)
         ):
             return row

@@ -8,8 +8,8 @@ from iceman_edge.frames import SECOND
 HOST_STEP = 20_000
 # Timestamps from several processors or receive queues can be a little out of order.
 MAX_REORDER = 100_000
-# An adapter whose clock is further than this from the host's counts from some origin of its own.
-MAX_SKEW = 3600 * SECOND
+# An adapter may hold frames back, so only a leap this far ahead of the host's time is a step.
+MAX_LEAD = 3600 * SECOND
 
 
 def host_offset() -> int:
@@ -27,7 +27,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.last: int | None = None
-        self.heard = time.monotonic()
+        self._heard = time.monotonic()
         self.awaited_step = 0
         self._offset = host_offset()
 
@@ -46,14 +46,14 @@ class Clock:
         if step > 0:
             return -MAX_REORDER, step * 9 // 10
         # Silence explains any pause that the host has lived through.
-        longest = int(self.quiet_seconds() * SECOND) + MAX_SKEW
+        longest = int(self._quiet_seconds() * SECOND) + MAX_LEAD
         return (0 if step else -MAX_REORDER), longest
 
     def hear(self, frame_time: int) -> None:
-        self.last, self.heard = frame_time, time.monotonic()
+        self.last, self._heard = frame_time, time.monotonic()
 
-    def quiet_seconds(self) -> float:
-        return time.monotonic() - self.heard
+    def _quiet_seconds(self) -> float:
+        return time.monotonic() - self._heard
 
     def now(self) -> int:
-        return (self.last or 0) + int(self.quiet_seconds() * SECOND)
+        return (self.last or 0) + int(self._quiet_seconds() * SECOND)

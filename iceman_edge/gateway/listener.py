@@ -38,6 +38,7 @@ class Listener(can.Listener):
         self._map, self._silence = dict(channel_map or {}), silence
         self._channels: dict[object, Channel] = {}
         self._level = 0
+        self._failed_early = False
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_time, name="iceman", daemon=True).start()
@@ -61,10 +62,16 @@ class Listener(can.Listener):
         """Keep the thread of a `can.Notifier` alive while its interface is down."""
         if not isinstance(exc, can.CanError):
             raise NotImplementedError  # python-can's way to say that it was not handled
+        # The notifier would try again at once. The wait also shows which buses are still well.
+        before = {counts.channel: counts.frames for counts in self.counts}
+        time.sleep(IDLE_SECONDS)
         with self._lock:
             for channel in self._channels.values():
-                channel.down(cause(exc))
-        time.sleep(IDLE_SECONDS)  # The notifier tries again at once.
+                if before.get(channel.counts.channel) == channel.counts.frames:
+                    channel.down(cause(exc))
+            if not self._channels and not self._failed_early:
+                self._failed_early = True
+                self._on_health(Health("interface_down", f"the interface is down: {cause(exc)}"))
 
     def stop(self) -> None:
         """Close the incidents that are open."""

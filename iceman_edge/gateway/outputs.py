@@ -35,6 +35,8 @@ class Outputs:
         counts, dispatcher = [channel.counts for channel in gateway.channels], gateway.dispatcher
         for path in filter(None, (self.jsonl, self.levels)):
             check_output(path, [gateway.path])
+        if self.jsonl and self.levels and self.jsonl.resolve() == self.levels.resolve():
+            raise InputError("--jsonl and --levels need different files")
         sinks: list[Sink] = []
         if self.syslog:
             sinks.append(syslog_sink(self.syslog))

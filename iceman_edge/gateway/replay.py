@@ -17,7 +17,7 @@ from iceman_edge.alerts.wording import counted
 from iceman_edge.captures import ReadOptions, read_batches
 from iceman_edge.captures.messages import to_messages
 from iceman_edge.errors import InputError
-from iceman_edge.frames import Frames
+from iceman_edge.frames import FD, Frames
 from iceman_edge.gateway.buses import BusSettings, cause, check_map
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.links import link
@@ -43,7 +43,10 @@ class Routes:
         table = np.array([self._target(name, len(frames.channels)) for name in frames.channels])
         frames = self.filters.apply(frames.without_errors())
         frames = frames[table[frames.channel] >= 0]
-        return frames, table[frames.channel]
+        targets = table[frames.channel]
+        for target in np.unique(targets[frames.flags & FD != 0]):
+            _require_fd(self.buses[target])
+        return frames, targets
 
     def _target(self, channel: str, channel_count: int) -> int:
         names = [bus.name for bus in self.buses]
@@ -78,6 +81,13 @@ class Report:
         skipped = f"; skipped {self.skipped:,}" if self.skipped else ""
         sent = f"Sent {counted(self.frames, 'frame')} in {self.seconds:.3f} s"
         return f"{sent}, at most {self.max_lag * 1000:.1f} ms late{skipped}."
+
+
+def _require_fd(bus: BusSettings) -> None:
+    """Some back ends would cut an FD frame to eight bytes without a word."""
+    asked = bus.config.get("fd") or isinstance(bus.config.get("timing"), can.BitTimingFd)
+    if not asked and bus.interface not in ("socketcan", "virtual"):
+        raise InputError(f"{bus.name}: the capture holds CAN FD frames, which need --fd")
 
 
 def is_virtual(bus: BusSettings) -> bool:

@@ -1,5 +1,6 @@
 """The live loop: a receiving thread per channel, and a supervisor that signals steer."""
 
+import errno
 import gc
 import queue
 import signal
@@ -158,7 +159,9 @@ class Gateway:
                 systemd.notify("WATCHDOG=1")
 
     def _reader_left(self) -> bool:
-        return self.stdout is not None and isinstance(self.stdout.failure, BrokenPipeError)
+        """Whether stdout is a closed pipe, or a terminal that has hung up."""
+        failure = self.stdout.failure if self.stdout else None
+        return failure is not None and failure.errno in (errno.EPIPE, errno.EIO)
 
     def _load(self) -> Detector:
         detector = Detector.load(self.path)
@@ -208,7 +211,7 @@ def as_process(gateway: Gateway) -> Iterator[None]:
     with ExitStack() as stack:
         for name, action in actions.items():
             if number := getattr(signal, name, None):
-                before = signal.signal(number, lambda *_, action=action: action())  # type: ignore[misc]
+                before = signal.signal(number, lambda *_, action=action: action())
                 stack.callback(signal.signal, number, before)
         # A full collection would otherwise walk every object of numba while frames wait.
         gc.freeze()

@@ -11,7 +11,8 @@ import can
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.frames import Frames
+from iceman_edge.alerts.events import now
+from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway.buses import BusSettings, cause
 from iceman_edge.gateway.channel import Channel
 from iceman_edge.gateway.datagrams import BATCH, LOW_HALF, Datagrams
@@ -21,6 +22,7 @@ SO_RCVBUFFORCE = 33
 CAN_RAW_ERR_FILTER = 2
 EVERY_ERROR_CLASS = 0x1FFF_FFFF
 GATHER_SECONDS = 0.0005
+YEAR_2000 = 946_684_800 * SECOND
 
 
 class SourceLost(Exception):
@@ -139,6 +141,7 @@ class SocketSource:
 class BusSource:
     def __init__(self, bus: can.BusABC) -> None:
         self._bus = bus
+        self._origin: int | None = None
 
     def pump(self, channel: Channel, timeout: float) -> bool:
         messages: list[can.Message] = []
@@ -148,11 +151,18 @@ class BusSource:
             raise SourceLost(cause(error)) from error
         finally:
             if messages:
-                channel.process_messages(messages)
+                channel.process_messages(messages, self._clock_origin(messages[0]))
         if not messages:
             channel.up()
             channel.idle()
         return bool(messages)
+
+    def _clock_origin(self, message: can.Message) -> int:
+        """Some adapters count from power-on, which would date their alerts to 1970."""
+        if self._origin is None:
+            stamp = round(message.timestamp * SECOND)
+            self._origin = now() - stamp if stamp < YEAR_2000 else 0
+        return self._origin
 
     def _gather(self, messages: list[can.Message], timeout: float) -> None:
         message = self._bus.recv(timeout)

@@ -5,9 +5,9 @@ import can
 import numpy as np
 import pytest
 
-from iceman_edge.alerts.events import Health, now
+from iceman_edge.alerts.events import Health
 from iceman_edge.bus import vehicle
-from iceman_edge.captures.messages import from_messages, to_messages
+from iceman_edge.captures.messages import from_messages
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway import clock
 from iceman_edge.gateway.channel import Channel
@@ -155,10 +155,10 @@ def test_a_step_of_the_adapters_clock_raises_no_alert(drive, channel, seen, seco
     assert (seen.actions(), seen.alerts()) == (["clock_step"], [])
 
 
-def test_an_adapter_that_counts_from_power_on_gets_the_hosts_date(attacked, channel, seen):
-    channel.process_messages(list(to_messages(shifted(attacked, -attacked.time[0]))))
-    (alert,) = seen.alerts()
-    assert abs(alert.incident.start - now()) < 600 * SECOND
+def test_a_bus_with_nothing_but_errors_is_silent(detector, drive, seen):
+    channel = Channel("can0", detector, {}, seen.write, silence=0.01)
+    until(lambda: channel.process(error_frame(drive, 0x80)) or seen.actions())
+    assert seen.actions() == ["bus_silent"]
 
 
 def test_filtered_frames_are_received_but_not_scored(detector, attacked, seen):

@@ -66,13 +66,14 @@ class Unsteady(can.BusABC):
 
 def test_a_notifier_outlives_an_interface_that_goes_down(detector, drive, seen):
     first, second = to_messages(drive[:2])
+    down = can.CanOperationError("Network is down")
     listener = Listener(detector, seen.write, seen.write, silence=600)
     with (
-        Unsteady(first, can.CanOperationError("Network is down"), second) as bus,
+        Unsteady(down, down, first, down, second) as bus,
         can.Notifier(bus, [listener], timeout=0.01),
     ):
         until(lambda: seen.health("interface_up"))
-    assert seen.actions() == ["interface_down", "interface_up"]
+    assert seen.actions() == ["interface_down", "interface_down", "interface_up"]
 
 
 def test_the_example(detector_file, attacked, tmp_path, capsys):

@@ -105,6 +105,12 @@ def test_a_bus_that_is_not_virtual_needs_a_flag(iceman, log):
     assert iceman(*words, "--allow-real-bus").out.startswith("Sent 1 frame ")
 
 
+def test_fd_frames_are_not_cut_to_fit_a_classic_adapter(iceman, log):
+    run = iceman("replay", log(LOG), "-i", "serial", "-c", "loop://", "--allow-real-bus")
+    assert run.status == 2
+    assert "need --fd" in run.err
+
+
 def test_a_damaged_capture_sends_nothing(iceman, log, bench):
     run = iceman("replay", log(LOG + "(5.3) can0 123#112\n"), "-i", "virtual", "-c", "bench")
     assert run.status == 2

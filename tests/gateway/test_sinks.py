@@ -132,7 +132,8 @@ class Gate(Recorder):
         self.write = self.write_frames = lambda item: (self.open.wait(), self.items.append(item))
 
 
-def test_a_blocked_sink_stalls_nobody_and_every_loss_is_counted():
+def test_a_blocked_sink_stalls_nobody_and_every_loss_is_counted(monkeypatch):
+    monkeypatch.setattr(dispatch, "RECOVERY_SECONDS", 0)
     dispatcher, gate, witness = Dispatcher(), Gate(), Recorder()
     witness.accepts = lambda event: event.action.startswith("sink_")
     witness.takes_frames = False

@@ -12,13 +12,14 @@ from dataclasses import replace
 import can
 import pytest
 
+from iceman_edge.alerts.events import now
 from iceman_edge.bus import vehicle
 from iceman_edge.bus.learning import learn_profile
 from iceman_edge.captures import read_capture
 from iceman_edge.captures.messages import to_messages
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
-from iceman_edge.frames import Frames
+from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway.buses import BusSettings
 from iceman_edge.gateway.service import Gateway
 from tests.gateway.parts import Recorder, any_of, json_lines, until
@@ -55,6 +56,13 @@ def test_stopping_scores_what_has_arrived_and_closes_incidents(detector, detecto
     assert [alert.incident.channel for alert in seen.alerts(opened=False)] == ["car"]
     assert seen.actions() == ["started", "stopped"]
     assert seen.health()[-1].details["channels"][0]["frames"] == len(attacked)
+
+
+def test_an_adapter_that_counts_from_power_on_gets_the_hosts_date(detector_file, attacked):
+    with running(detector_file, [virtual("car")]) as (_, seen):
+        send("car", replace(attacked, time=attacked.time - attacked.time[0]))
+    (alert,) = seen.alerts()
+    assert abs(alert.incident.start - now()) < 600 * SECOND
 
 
 def test_channels_map_to_those_of_training(detector, drive, tmp_path):
@@ -160,9 +168,10 @@ def test_the_command_as_a_service(detector, detector_file, tmp_path):
     assert not imported & {"sklearn", "xgboost", "cantools", "matplotlib", "torch"}
 
 
-def test_a_closed_pipe_ends_it_quietly(detector_file):
+@pytest.mark.parametrize("connect", [os.pipe, pty.openpty])
+def test_a_closed_pipe_or_terminal_ends_it_quietly(detector_file, connect):
     words = [sys.executable, "-m", "iceman_edge", "watch", detector_file, "-i", "virtual"]
-    reader, writer = os.pipe()
+    reader, writer = connect()
     os.close(reader)
     with os.fdopen(writer, "w") as pipe:
         watch = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE, timeout=120)
@@ -179,6 +188,7 @@ def test_a_closed_pipe_ends_it_quietly(detector_file):
         ("-c a --buffer 0", "--buffer"),
         ("-c a --keep {folder}/kept --keep-limit 0", "disk limit"),
         ("-c a --jsonl {folder}/absent/log", "absent/log"),
+        ("-c a --levels {folder}/log --jsonl {folder}/log", "different files"),
         ("-c a --levels {folder}/car.iceman", "is also an input"),
         ("-i slcan -c {folder}/absent", "cannot open slcan channel"),
     ],
