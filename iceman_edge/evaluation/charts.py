@@ -119,8 +119,7 @@ def _region_table(region: dict[str, Any], level: int, noun: str) -> Table:
             "shown here."
         )
         last, heading = "known", f"known {known}"
-        telling = (f for f in features if f["span"] != "any" or f["value"] != f["known"])
-        features = sorted(telling, key=lambda f: f["value"] == f["known"])
+        features = sorted(filter(_tells, features), key=lambda f: f["value"] == f["known"])
     else:
         caption = (
             f"These features lie where small changes to known {known}s fall. Their weights add up "
@@ -132,6 +131,11 @@ def _region_table(region: dict[str, Any], level: int, noun: str) -> Table:
     if len(rows) > _MOST_REGION_ROWS:
         rows[_MOST_REGION_ROWS - 1 :] = [[f"{len(rows) - _MOST_REGION_ROWS + 1} more", "", "", ""]]
     return Table(caption, ["feature", f"this {noun}", "region", heading], rows)
+
+
+def _tells(feature: dict[str, Any]) -> bool:
+    """Whether the two rows differ in a feature, or the region asks more of it than to be zero."""
+    return feature["value"] != feature["known"] or feature["span"] not in ("any", "0")
 
 
 def _byte_table(places: list[dict[str, Any]]) -> Table:
