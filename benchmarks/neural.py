@@ -7,6 +7,8 @@ Random test: each KDDTest+ attack that the classifier catches goes to FGSM, BIM,
 at random. Recall is over the attempts that get past the classifier, and the false-positive rate is
 over the normal records that the classifier passes. The default's attacker aims at the benign class
 at strengths from 0.02 to 0.3; the paper's is untargeted, at 0.2. Each recipe meets both.
+An evasion as made nearly always has a fractional count, which the default guard is told of, so the
+rounded rows are the ones that describe an attacker who sends real traffic.
 
 Left out: the guard learns from three methods and meets the fourth. It also goes without its rounds
 against the informed attacker, whose search is a relative of BIM.
@@ -38,7 +40,8 @@ from benchmarks.common import DATA, arguments, show
 from iceman_edge.captures.flows import FlowTable, read_flows
 from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.ensemble import floats
-from iceman_edge.levels import ATTACK, BENIGN, EVASION
+from iceman_edge.evaluation.metrics import is_caught
+from iceman_edge.levels import ATTACK, BENIGN
 from iceman_edge.neural import networks, published, training
 from iceman_edge.neural.attacks import METHODS, PAPER_STRENGTH, STRENGTHS, Attacker
 from iceman_edge.neural.detector import NeuralDetector
@@ -78,6 +81,14 @@ def trial(
     return random_test(detector, records, labels(test), attacker, rng, **options).figures()
 
 
+def unattacked(detector: NeuralDetector, test: FlowTable) -> Rows:
+    levels = detector.score(test)
+    return [
+        {"stages": "classifier", **rates(labels(test), levels == ATTACK)},
+        {"stages": "both", **rates(labels(test), levels != BENIGN)},
+    ]
+
+
 def labels(table: FlowTable) -> np.ndarray:
     assert table.attack is not None
     return table.attack
@@ -113,6 +124,7 @@ def as_published(
     curves = accuracy_curves(detector, records, labels(test))
     return {
         "published_table_6": table,
+        "published_unattacked": unattacked(detector, test),
         "published_sizes": [
             {
                 "features": len(detector.features),
@@ -175,7 +187,7 @@ def beside_trees(
             "neural": informed_levels(neural, records, *box, np.random.default_rng(0)) != BENIGN,
         }
         for name, score in (("trees", trees.score), ("neural", neural.score)):
-            clean: dict[str, Any] = rates(labels(test), np.isin(score(test), (ATTACK, EVASION)))
+            clean: dict[str, Any] = rates(labels(test), is_caught(score(test)))
             share, recall = labels(test).mean(), held[name].mean()
             rows.append(
                 {
@@ -224,6 +236,7 @@ def main() -> None:
             figures = trial(detector, test, aimed, rounded=rounded)
             tables["default"].append({"evasions_made": name, **figures})
         attacks = some(test[labels(test)], ATTACKED_ROWS)
+        tables["default_unattacked"] = unattacked(detector, test)
         tables["method_left_out"] = left_out(detector, train, test)
         tables["informed_attacker"] = informed_recall(
             detector,

@@ -12,7 +12,7 @@ from torch import nn
 from iceman_edge.neural.classifier import Classifier
 from iceman_edge.neural.networks import Margin
 
-METHODS = ("fgsm", "bim", "jsma", "deepfool")
+METHODS = ("FGSM", "BIM", "JSMA", "DeepFool")
 STRENGTHS = (0.02, 0.05, 0.1, 0.2, 0.3)
 PAPER_STRENGTH = 0.2
 _BATCH = 512
@@ -71,15 +71,15 @@ def perturb(
     target = np.zeros(len(records), np.intp) if attacker.aimed else None
     common = {"batch_size": _BATCH, "verbose": False}
     match method:
-        case "fgsm":
+        case "FGSM":
             attack = evasion.FastGradientMethod(
                 estimator, eps=size, targeted=attacker.aimed, batch_size=_BATCH
             )
-        case "bim":
+        case "BIM":
             attack = evasion.BasicIterativeMethod(
                 estimator, size, eps_step=size / 5, max_iter=10, targeted=attacker.aimed, **common
             )
-        case "jsma":
+        case "JSMA":
             step = float(np.copysign(max(size, _JSMA_LEAST_STEP), strength))
             share = min(_JSMA_FEATURES / encoding.width, 1)
             attack = evasion.SaliencyMapMethod(estimator, theta=step, gamma=share, **common)
@@ -88,7 +88,7 @@ def perturb(
                 classes = len(classifier.classes)
                 others = 1 + np.arange(len(records)) % (classes - 1)
                 target = (classifier.predict(records) + others) % classes
-        case "deepfool":
+        case "DeepFool":
             attack = evasion.DeepFool(estimator, max_iter=20, epsilon=0.02, **common)
         case _:
             raise ValueError(f"no attack method is called {method!r}")

@@ -77,7 +77,7 @@ def _curves(found: Findings) -> list[Curve]:
         informed,
         *(
             Curve(
-                f"Classifier under {method.upper()}",
+                f"Classifier under {method}",
                 "Accuracy when this many features are attacked, from either end of the ranking.",
                 [str(count) for count in range(len(ends["most important"]))],
                 ends,

@@ -33,7 +33,7 @@ def test_fgsm_is_one_step_against_the_gradient(detector, attacks):
     inputs = torch.from_numpy(encoding.encode(attacks)).requires_grad_()
     (slope,) = torch.autograd.grad(network(inputs).sum(), inputs)
     expected = (inputs - 0.1 * slope.sign()).clamp(0, 1).detach().numpy()[:, detector.features]
-    tried = perturb(detector.classifier, attacks, Attacker(detector.features, ()), "fgsm", 0.1)
+    tried = perturb(detector.classifier, attacks, Attacker(detector.features, ()), "FGSM", 0.1)
     np.testing.assert_allclose(encoding.scale(tried)[:, detector.features], expected, atol=1e-5)
 
 
@@ -76,7 +76,7 @@ def test_recall_falls_to_nothing_when_every_number_is_free(detector, attacks):
 def test_accuracy_falls_faster_with_the_most_important_features(detector, records, fresh):
     records, attack = records[:200], fresh.attack[:200]
     curves = accuracy_curves(detector, records, attack)
-    most, least = curves["bim"]["most important"], curves["bim"]["least important"]
+    most, least = curves["BIM"]["most important"], curves["BIM"]["least important"]
     assert most[0] == least[0] == (detector.classifier.passes(records) != attack).mean()
     assert most[-1] == least[-1] < most[0]
     assert np.mean(most) < np.mean(least)
