@@ -75,12 +75,16 @@ class Field:
 
 
 class Records:
-    """A constant array of structs, given by column. Wide fields come first, so none is padded."""
+    """A constant array of structs, given by column.
+
+    Sorting the fields by width keeps padding least. The narrow ones come first, because a
+    Cortex-M0 reaches only the first 32 bytes with one byte load.
+    """
 
     def __init__(self, columns: Mapping[str, ArrayLike], notes: Iterable[str] = ()) -> None:
         arrays = {name: np.asarray(column, np.int64) for name, column in columns.items()}
         widths = {name: width_of(_most(column)) for name, column in arrays.items()}
-        names = sorted(arrays, key=lambda name: -widths[name])
+        names = sorted(arrays, key=widths.__getitem__)
         self.fields = [Field(name, type_of(_most(arrays[name]))) for name in names]
         self.rows = np.column_stack([arrays[name] for name in names])
         self.notes = list(notes)

@@ -55,7 +55,7 @@ def fit_within(
 
 
 def _ladder(shape: Shape) -> Iterator[Shape]:
-    """Each step roughly halves the ensemble. Regions carry the proof and cost little: they go last."""
+    """Ever smaller ensembles. Regions carry the proof and cost little, so they go last."""
     yield shape
     while True:
         trees, depth, regions = shape

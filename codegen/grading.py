@@ -63,7 +63,9 @@ def _region_tables(both: Sequence[Regions], limits: Sequence[int]) -> RegionTabl
         return None
     words = max(1, *(-(-len(regions.low) // 32) for regions in both))
     direct = max(limits) <= _MOST_DIRECT
-    sets, columns, ends, boxes, hits = [], [], [], [], []
+    sets, boxes, hits = [], [], []
+    columns: list[tuple[int, ...]] = []
+    ends: list[int] = []
     for regions in both:
         first_column = len(columns)
         for feature, (cuts, spans, inside) in enumerate(regions.masks()):

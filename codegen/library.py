@@ -50,11 +50,11 @@ class Library:
 
     def footprint(self) -> Footprint:
         grading, branches = self.grading, self.grading.branches
-        parts = {"common": True, "tracker": self.bus, "packed": grading.packed}
-        parts["regions"] = grading.regions
+        parts = {"tracker": self.bus, "packed": grading.packed, "regions": grading.regions}
         lines = [line for function in branches.functions for line in function]
         code = (
-            sum(_CODE[name] for name, present in parts.items() if present)
+            _CODE["common"]
+            + sum(_CODE[name] for name, present in parts.items() if present)
             + _CODE_PER_FEATURE * len(grading.names)
             + _CODE_PER_FUNCTION * (len(branches.functions) + branches.count("call"))
             + _CODE_PER_SPLIT * branches.count("if", "else if")

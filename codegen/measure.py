@@ -42,7 +42,7 @@ def measure(
     gcc: str | None = None,
     flags: Sequence[str] = ("-Os",),
 ) -> Measurement:
-    """Build the library with zig or the given gcc, and run a capture through it and through Python."""
+    """Build the library with zig or `gcc`, and run a capture through it and through Python."""
     texts, monitor = sources(detector), detector.monitor()
     frames = (b.without_errors() for b in ([batches] if isinstance(batches, Frames) else batches))
     cases = ((to_records(detector, b), monitor.levels(b)) for b in frames if len(b))

@@ -34,7 +34,7 @@ _PAIR_ID = "@PAIR_ID@"
 
 
 class Renderer:
-    """Templates are written with the default prefix, so that they read as the C that they become."""
+    """Templates are written with the default prefix, so that they read as plain C."""
 
     def __init__(self, detector: Detector, prefix: str = DEFAULT_PREFIX) -> None:
         if not re.fullmatch(r"[A-Za-z]\w{0,15}", prefix, re.ASCII):

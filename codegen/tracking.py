@@ -47,7 +47,7 @@ class Tracking:
         self.messages = Records({"key": keys, **columns, "first_byte": first_bytes}, notes)
         self.pages = _padded(pages, messages["first_page"], messages["pages"].max())
         self.rules = _padded(rules, pages["first_rule"], widest)
-        self.limits = _padded(limits, pages["first_limit"], pages["limits"].max(initial=1))
+        self.limits = _padded(limits, pages["first_limit"], pages["limits"].max())
         self.senders = Array(np.packbits(senders[: len(profile.channels)], 1, bitorder="little"))
         self.directory = _directory(keys + columns["channel"])
 

@@ -171,7 +171,7 @@ def fd_traffic(seconds, seed):
         data[:] = np.arange(width) * 7 + 20 * np.sin(steps[:, None] / 40 + np.arange(width)) % 256
         data[:, 0], data[:, 1], data[:, -1] = steps % 16, random.integers(0, 256, len(steps)), 0
         if number % 8 == 5:
-            data[:, 0], data[:, 2] = steps % 3, steps % 3 * 90
+            data[:, 0], data[:, 2:5] = steps % 3, steps[:, None] % 3 * 90
         kind = number % checksums.KINDS
         for row in data if kind else ():
             residue = checksums.residue(kind, width - 1, 0, row, width)
@@ -219,7 +219,7 @@ def mangled(clean, seed):
 
 
 def edge_rows(random, grader, limits, count=20_000):
-    """Rows on and beside the thresholds, with a row that takes each side of every reachable split."""
+    """Random rows, and rows that reach each split on and beside its threshold."""
     limits = np.array(limits)
     rows = [random.integers(0, limits + 1, (count, len(limits)))]
     for trees in (*grader.votes, grader.shortcuts):

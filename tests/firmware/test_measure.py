@@ -48,11 +48,11 @@ def planted(monkeypatch, right, wrong):
 
 
 def test_a_mismatch_fails_the_command(iceman, files, traffic, monkeypatch):
-    chosen = f"frame->time_us == {traffic.time[20_000] & 0xFFFFFFFF}U"
+    chosen = f"frame->time_us == {traffic.time[9000] & 0xFFFFFFFF}U"
     planted(monkeypatch, "return (uint8_t)level;", f"return (uint8_t)(level ^ ({chosen}));")
     done = iceman("measure", *files)
     assert done.status == 1
-    assert "1 against Python, the first at frame 20,001" in done.out
+    assert "1 against Python, the first at frame 9,001" in done.out
 
 
 def test_stack_follows_a_planted_array(traffic, monkeypatch):

@@ -1,0 +1,1 @@
+"""The generated firmware on boards, emulated or real, and under static analysers."""

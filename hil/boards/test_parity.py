@@ -1,0 +1,49 @@
+"""Whole firmware on each board gives Python's level for every frame, across a clock wrap."""
+
+import numpy as np
+import pytest
+
+from hil.boards import qemu
+from iceman_edge import read_capture, train
+from iceman_edge.captures import write_capture
+from iceman_edge.codegen.records import across_wrap
+from tests.firmware import parts
+
+
+def check_every_board(detector, captures, folder, toolchain="gcc"):
+    captures = [across_wrap(frames) for frames in captures]
+    expected = np.concatenate([detector.score(frames) for frames in captures])
+    assert 0 < np.count_nonzero(expected) < len(expected)
+    for target, board in qemu.BOARDS.items():
+        image = qemu.build(detector, folder, board, "semihosting", toolchain)
+        levels = qemu.through_files(board, image, detector, captures)
+        np.testing.assert_array_equal(np.concatenate(levels), expected, err_msg=target)
+
+
+def test_road_and_attacks_on_its_detector(tmp_path, iceman, road, captures):
+    detector, capture = tmp_path / "road.iceman", tmp_path / "capture.csv"
+    road.save(detector)
+    write_capture(original := captures("road")["reverse_light_off_attack_1"], capture)
+    attacks = []
+    for options in (["--plain"], []):
+        assert iceman("attack", detector, capture, "-o", tmp_path / "out.csv", *options).status == 0
+        attacks.append(read_capture(tmp_path / "out.csv"))
+    assert (attacks[0].data != original.data).any() or (attacks[0].time != original.time).any()
+    check_every_board(road, [*captures("road").values(), *attacks], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folder", "training"), [("survival", "spark_fuzzy"), ("daga", "clean"), ("j1939", "normal")]
+)
+def test_other_vehicles(tmp_path, captures, folder, training):
+    detector = train(captures(folder)[training][:40_000])
+    check_every_board(detector, captures(folder).values(), tmp_path)
+
+
+def test_packed_trees(tmp_path, forest, captures):
+    check_every_board(forest, captures("survival").values(), tmp_path)
+
+
+@pytest.mark.parametrize("toolchain", ["gcc", "zig"])
+def test_can_fd(tmp_path, fd, toolchain):
+    check_every_board(fd, [parts.mangled(parts.fd_traffic(10, seed=5), 5)], tmp_path, toolchain)
