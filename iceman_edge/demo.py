@@ -14,7 +14,7 @@ from iceman_edge.codegen.fitting import footprint
 from iceman_edge.codegen.render import generate
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.summary import format_summary
-from iceman_edge.evaluation.attack import attack, plain
+from iceman_edge.evaluation.attack import Evasion, attack, plain
 from iceman_edge.evaluation.evaluate import evaluate
 from iceman_edge.evaluation.report import write_report
 from iceman_edge.evaluation.survey import survey
@@ -75,7 +75,10 @@ def run(folder: Path) -> Iterator[Step]:
     yield story, {"incidents": [incident.as_dict() for incident in result.incidents]}
 
     probed = with_attacks(vehicle.simulate(30, seed=2), np.random.default_rng(0), 150)
-    yield _evade(detector, probed, folder)
+    evasion = attack(plain(detector), probed)
+    assert isinstance(evasion.data, Frames)
+    write_capture(evasion.data, folder / "evasion.csv")
+    yield _tell_evasion(detector, probed, evasion, evasion.data)
 
     generate(detector, folder / "c", "host")
     size = footprint(detector)
@@ -87,17 +90,15 @@ def run(folder: Path) -> Iterator[Step]:
         {"c": str(folder / "c")},
     )
 
-    surveys = [survey(detector, attacked, "attacked.csv (simulated)")]
-    write_report(folder / "report.html", detector, surveys, evaluate(detector, [attacked]))
+    shown = {"attacked.csv": attacked, "evasion.csv": evasion.data}
+    surveys = [survey(detector, frames, f"{name} (simulated)") for name, frames in shown.items()]
+    write_report(folder / "report.html", detector, surveys, evaluate(detector, [probed]))
     yield f"5. Read the report: {folder / 'report.html'}", {"report": str(folder / "report.html")}
 
 
-def _evade(detector: Detector, frames: Frames, folder: Path) -> Step:
-    evasion = attack(plain(detector), frames)
-    assert isinstance(evasion.data, Frames)
-    write_capture(evasion.data, folder / "evasion.csv")
+def _tell_evasion(detector: Detector, frames: Frames, evasion: Evasion, changed: Frames) -> Step:
     fooled = evasion.evaded & (evasion.levels == BENIGN)
-    stopped = fooled & (detector.score(evasion.data)[evasion.places] == EVASION)
+    stopped = fooled & (detector.score(changed)[evasion.places] == EVASION)
     lines = [
         f"3. Change many small attacks by up to {detector.budget.describe('bus')}",
         f"   Of {evasion.counts['caught']:,} frames that the plain ensemble caught, "
@@ -105,7 +106,7 @@ def _evade(detector: Detector, frames: Frames, folder: Path) -> Step:
     ]
     if stopped.any():
         before = frames[frames.attack][stopped][:1]  # type: ignore[index]
-        after = evasion.data[evasion.places[stopped][:1]]
+        after = changed[evasion.places[stopped][:1]]
         lines.append(f"   {_shown(before)}  plain ensemble: level 1")
         lines.append(
             f"   {_shown(after)}  plain ensemble: level 0, hardened: level 2 "

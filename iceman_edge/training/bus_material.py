@@ -5,19 +5,19 @@ four, so clean rows show the novelty that the finished detector will meet. The l
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iceman_edge.bus import priors
 from iceman_edge.bus import signs as s
 from iceman_edge.bus.budget import Budget
 from iceman_edge.bus.dbc import Database
 from iceman_edge.bus.learning import learn_profile
 from iceman_edge.bus.synthesis import attacked_samples
 from iceman_edge.detector.features import BusFeatures
-from iceman_edge.ensemble.tables import Ints, distinct, ints
+from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
 from iceman_edge.progress import progress
@@ -86,7 +86,10 @@ def bus_material(
     training, harmless = join([fold.examples() for fold in early]), _harmless(early)
     quiet = QuietTraffic.of(blocks, rows, strangers)
     weights = _weights(training, harmless)
-    return Material(whole, training, weights, last.examples(), quiet, harmless, True)
+    least = priors.least_suspect()
+    most = np.full_like(least, s.MOST)
+    feared = Examples(most, np.ones(len(least), bool), least, most)
+    return Material(whole, training, weights, last.examples(), quiet, harmless, feared, True)
 
 
 def _block(frames: Frames, fold: int) -> slice:
@@ -139,7 +142,7 @@ def _condensed(clean: Ints) -> Ints:
 def _harmless(folds: Sequence[_Fold]) -> Ints:
     """The rows to treat as benign: changes of state, as far as this bus and its labels agree."""
     clean = np.concatenate([fold.clean for fold in folds])
-    clean, harmless = clean[distinct(clean).first], _changes_of_state()
+    clean, harmless = clean[distinct(clean).first], priors.changes_of_state()
     # A known sender's new ID is flagged, unless clean traffic shows that this bus has such frames.
     lone = s.KNOWN_SENDER * (np.arange(s.COUNT, dtype=np.int32) == s.UNKNOWN_ID)
     harmless = np.concatenate([harmless, clean[(clean == lone).all(axis=1)]])
@@ -160,20 +163,3 @@ def _weights(examples: Examples, harmless: Ints) -> NDArray[np.float64]:
     surprises = np.bincount(group, ~examples.attack)[group]
     damping = np.where(looks_harmless, 1, _MOST_SURPRISES / np.maximum(surprises, _MOST_SURPRISES))
     return np.where(examples.attack, ~looks_harmless, _CLEAN_WEIGHT * damping)
-
-
-@cache
-def _changes_of_state() -> Ints:
-    """Every row that the tracker puts down to a change of state."""
-    sizes = {
-        s.AHEAD: s.UNEXCUSED + 1,
-        s.CROWDING: s.MOST + 1,
-        s.JUMPS: s.MOST + 1,
-        s.STRANGE_BYTES: s.MANY_DOUBTS,
-        s.WILD_BYTES: s.MANY_WILD,
-        s.WRONG_COUNTER: 2,
-        s.OUT_OF_BOUNDS: s.MOST + 1,
-    }
-    grid = np.indices([sizes.get(sign, 1) for sign in range(s.COUNT)], np.int32)
-    rows = ints(grid.reshape(s.COUNT, -1).T)
-    return rows[~s.are_suspect(rows)]

@@ -41,7 +41,9 @@ class QuietTraffic:
 
 @dataclass(frozen=True, eq=False)
 class Material:
-    """`harmless` rows are taken to be benign without having been seen."""
+    """Two parts were never seen: `harmless` rows are taken to be benign, and the boxes of `feared`
+    are to be caught, by regions where the ensemble lets them pass.
+    """
 
     features: Features
     training: Examples
@@ -49,6 +51,7 @@ class Material:
     held_out: Examples
     quiet: QuietTraffic | None
     harmless: Ints
+    feared: Examples
     synthetic: bool
 
 

@@ -188,20 +188,20 @@ def _finish(
         attacks = held_out.rows[held_out.attack]
         ensemble, calibration = calibrate(ensemble, material.quiet, attacks, false_alarms)
     harmless = material.harmless[~ensemble.predict(material.harmless)]
-    training = join([material.training, unmoved(harmless)])
+    training = join([material.training, unmoved(harmless), material.feared])
     grader, hardening = rules.harden(
         ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
     )
     known = join([training, held_out])
     if "conflicts" in hardening:
         hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, material)
-    typical = join([material.training, held_out]).rows
-    grader = with_shortcuts(grader, thinned(typical), max_splits=_SHORTCUT_SPLITS)
+    seen = join([material.training, held_out])
+    grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
     report = report | {
         "synthetic_attacks": material.synthetic,
         "calibration": calibration,
         "hardening": hardening,
-        "certificate": certify(grader, known, known.rows[~known.attack]).counts,
+        "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }
     return Detector(material.features, grader, budget, report)
 

@@ -14,7 +14,7 @@ from iceman_edge.ensemble.tables import distinct
 from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
 from iceman_edge.regions.examples import Examples
-from iceman_edge.training.material import Material, QuietTraffic, clean_part, join, select
+from iceman_edge.training.material import Material, QuietTraffic, clean_part, join, select, unmoved
 
 _HELD_OUT_SHARE = 1 / 3
 
@@ -50,7 +50,8 @@ def _material(
     for attack, name in ((True, "attack"), (False, "clean")):
         if not ((training.attack == attack).any() and (held.attack == attack).any()):
             raise InputError(f"too few rows are labelled {name}: one file needs at least 3")
-    return Material(features, training, np.ones(len(training)), held, None, held.rows[:0], False)
+    none = unmoved(held.rows[:0])
+    return Material(features, training, np.ones(len(training)), held, None, none.rows, none, False)
 
 
 def flow_material(tables: Sequence[FlowTable], budget: Budget) -> Material:

@@ -6,7 +6,7 @@ import pytest
 
 import iceman_edge
 from iceman_edge import InputError
-from iceman_edge.bus import signs, vehicle
+from iceman_edge.bus import priors, signs, vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.captures.flows import FlowTable, write_flows
 from iceman_edge.ensemble.model import Ensemble
@@ -52,11 +52,13 @@ def test_labels_teach_an_attack_that_would_pass_for_a_change_of_state():
     assert np.array_equal(taught.score(frames) > 0, frames.attack)
 
 
-def test_no_change_of_state_is_flagged_without_labels():
-    from iceman_edge.training.bus_material import _changes_of_state
-
-    assert _changes_of_state()[:, signs.STRANGE_BYTES].max() == signs.MANY_DOUBTS - 1
-    assert not detector().grader.levels(_changes_of_state()).any()
+def test_without_labels_the_detector_flags_just_what_the_tracker_doubts():
+    random = np.random.default_rng(0)
+    rows = priors.least_suspect()[random.integers(len(priors.least_suspect()), size=5000)]
+    rows += (random.random(rows.shape) < 0.1) & (rows > 0)
+    assert np.isin(detector().grader.levels(rows), (1, 2)).all()
+    assert priors.changes_of_state()[:, signs.STRANGE_BYTES].max() == signs.MANY_DOUBTS - 1
+    assert not detector().grader.levels(priors.changes_of_state()).any()
 
 
 def test_captures_without_timestamps_train_and_scan(iceman, tmp_path):
