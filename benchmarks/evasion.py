@@ -103,7 +103,7 @@ def bus_tallies(case: Case, sizes: Iterable[int]) -> Iterator[tuple[str, str, Ta
 def bus_tables(vehicles: Iterable[str], sizes: list[int]) -> tuple[list[Row], list[Row]]:
     """By budget and vehicle; and by capture at the default budget."""
     totals: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Counter))
-    captures = []
+    captures: list[Row] = []
     for case in (case for vehicle in vehicles for case in VEHICLES[vehicle]()):
         for budget, name, found in bus_tallies(case, sizes):
             totals[budget][case.vehicle].update(found)
@@ -129,7 +129,7 @@ def forest_cases() -> Iterator[Case]:
 
 
 def forest_table() -> list[Row]:
-    features, rows = FrameFeatures(), []
+    features, rows = FrameFeatures(), list[Row]()
     for case in forest_cases():
         known = Frames.concatenate(case.training)
         forest = RandomForestClassifier(25, max_depth=10, random_state=0, n_jobs=-1)

@@ -9,10 +9,16 @@ those. Table IV sorts the alerts of the same mix.
 Where this departs from the paper:
 - The paper's third case is a Hyundai Sonata. Here it is the Chevrolet Spark of the same data set.
 - Only 500 rows of CIC-IoT-2023 are at hand, which leaves about 50 to test on: a smoke test.
-- Each class of each file is split in its order, not at random.
+- Each case is run twice. "Random" is the paper's split, which puts copies of one row on every side.
+  "In order" splits each class of each file by position, so the test rows come later.
 - Thresholds are chosen on the 30%, never on the test rows.
-- Frames have whole bytes, and keep their ID and length. The paper's budget for its third case is
-  0.04 of a byte, which changes no frame, so it is raised to 1. That of the fourth rounds to 1.
+- Frames hold whole numbers. The paper's budget for its third case is 0.04 of a byte, which changes
+  no frame, so it is raised to 1. That of the fourth rounds to 1, and as in the paper it moves the
+  ID too, by the same share of its range.
+
+Why a figure may not reproduce: a table of one feature's values says little about attack payloads
+that training lacks. Where the 30% holds such payloads, as CICIoV2024 does in order, the threshold
+that catches their evasions flags clean rows too. CIC-IoT-2023 has too few rows to fill the tables.
 
 OC-Score (Devos et al.) is the least number of trees in which a row reaches another leaf than some
 correctly classified training row of its predicted class; above a threshold, the verdict is turned.
@@ -67,26 +73,32 @@ class Study:
 STUDIES = {
     "APA-DDoS": Study("flows/APA-DDoS*", True, 5, 50, Budget.of_epsilon(0.0001), 1.0),
     "CIC-IoT-2023": Study("flows/cic_iot*", True, 5, 25, Budget.of_epsilon(0.001), 0.98),
-    "Spark": Study("survival/spark_*", False, 10, 50, Budget(1), 0.99),
+    "Spark": Study("survival/spark_*", False, 10, 50, Budget(1, epsilon=0.00015), 0.99),
     "CICIoV2024": Study("ciciov2024/*", False, 10, 25, Budget.of_epsilon(0.005), 1.0),
 }
 
 
-def split(study: Study) -> list[Examples]:
+def split(study: Study, shuffled: bool) -> list[Examples]:
     """The rows to train, to harden and to test on, with their budgets."""
     paths = sorted(DATA.glob(study.files))
     files: list[Any] = [(read_flows if study.flows else read_capture)(path) for path in paths]
-    sides = []
+    sides, random = [], np.random.default_rng(0)
     for data in files:
         kinds, side = data.kinds if study.flows else data.attack, np.zeros(len(data), int)
         for kind in np.unique(kinds):
             rows = np.flatnonzero(kinds == kind)
+            rows = random.permutation(rows) if shuffled else rows
             side[rows] = np.searchsorted([0.6, 0.9], (np.arange(len(rows)) + 0.5) / len(rows))
         sides.append(side)
     data, side = type(files[0]).concatenate(files), np.concatenate(sides)
     features = FlowFeatures.fitting(data[side == 0]) if study.flows else FrameFeatures()
     bounds = features.bounds(data, study.budget, np.ones(len(data), bool))
     examples = Examples(features.rows(data), data.attack, *bounds)
+    if not study.flows:
+        step = int(study.budget.epsilon * np.ptp(data.id[side == 0]))
+        ids = features.names.index("id")
+        examples.low[:, ids] -= np.minimum(step, examples.low[:, ids])
+        examples.high[:, ids] += step
     return [select(examples, side == part) for part in range(3)]
 
 
@@ -159,10 +171,10 @@ def scored(attack: np.ndarray, levels: np.ndarray) -> Row:
     return {METRICS[name]: value for name, value in metrics(attack, levels).items()}
 
 
-def measure(name: str) -> tuple[list[Row], list[Row], list[Row]]:
+def measure(case: str, shuffled: bool) -> tuple[list[Row], list[Row], list[Row]]:
     """A case study's rows of the three tables."""
-    study = STUDIES[name]
-    training, held, test = split(study)
+    study, name = STUDIES[case], f"{case}, {'random' if shuffled else 'in order'}"
+    training, held, test = split(study, shuffled)
     kind = XGBClassifier if study.flows else RandomForestClassifier
     model = kind(n_estimators=study.trees, max_depth=study.depth, random_state=0, n_jobs=-1)
     model.fit(study.values(training.rows), training.attack.astype(int))
@@ -196,7 +208,8 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(STUDIES), default=list(STUDIES))
     args = parser.parse_args()
-    tables = [list(chain(*parts)) for parts in zip(*map(measure, args.only), strict=True)]
+    results = [measure(case, shuffled) for shuffled in (True, False) for case in args.only]
+    tables = [list(chain(*parts)) for parts in zip(*results, strict=True)]
     for table in [list(chain(*tables))] if args.json else tables:
         show(table, args.json)
 

@@ -177,9 +177,9 @@ class Budget:
 
         def rule(entry: dict[str, Any]) -> Rule:
             signals = tuple(SignalBudget(**frozen(signal)) for signal in entry["signals"])
-            return Rule(**frozen(entry) | {"signals": signals})
+            return Rule(**frozen(entry | {"signals": signals}))
 
-        return cls(**fields | {"rules": tuple(map(rule, fields.get("rules", ())))})
+        return cls(**frozen(fields | {"rules": [rule(entry) for entry in fields.get("rules", ())]}))
 
     def reach(self, frames: Frames, movable: NDArray[np.bool_], profile: Profile | None) -> Reach:
         """Frames that are not `movable` stay as they are. Channels are numbered as in `profile`.

@@ -3,7 +3,7 @@
 What a frame can get away with depends on the frames before it, so several histories are kept. From
 each, a hill climb looks for an evasion of the next frame, aimed at the verifier's witness. Every
 try that leaves the tracker in a new kind of state competes for a place among the next histories:
-some places go to the most evasions so far, and others to states that promise more later.
+some places go to the most evasions so far, and others to unlike states that promise more later.
 
 The search is repeated with other notions of promise. Each pass keeps a place for the states of the
 best course so far, so that it inherits that course's set-ups and can only add to them.
@@ -17,24 +17,29 @@ from numpy.typing import NDArray
 from iceman_edge.bus import signs as s
 from iceman_edge.bus.spans import Spans, confine
 from iceman_edge.bus.tables import Tables
-from iceman_edge.bus.tracker import Header, State, new_state, page_of, track
+from iceman_edge.bus.tracker import Header, State, new_state, track
 from iceman_edge.evaluation import moves
+from iceman_edge.evaluation.histories import (
+    CAUGHT_WORTH,
+    GAIN,
+    KIND,
+    LOWEST,
+    PARENT,
+    POOL,
+    PROMISE,
+    SHIFT,
+    TASTES,
+    WIDTH,
+    offer,
+    outlook,
+    pick,
+)
 from iceman_edge.evaluation.legitimate import is_legitimate
-from iceman_edge.evaluation.moves import draw
+from iceman_edge.evaluation.moves import draw, wide
 from iceman_edge.frames import Frames
 from iceman_edge.jit import inline, kernel
 from iceman_edge.levels import ATTACK, EVASION
 from iceman_edge.regions.grader import level_of
-
-CAUGHT_WORTH = 1 << 24  # Keeping a missed frame unnoticed is worth 1, and only breaks ties.
-WIDTH = 16  # histories
-_BY_GAIN, _BY_PROMISE = 8, 4  # the other places are drawn by lot
-_POOL = 192
-_KIND, _GAIN, _PROMISE, _PARENT, _SHIFT = range(5)
-_LOWEST = -(1 << 62)
-# Per pass, the weight of being believed, of unrest, of crowding, and of leaving time to spare.
-_TASTES = np.array([(16, 1, 4, 1), (64, 4, 1, 0), (0, 0, 8, 4), (-16, 2, 16, -1)])
-PASSES = len(_TASTES)
 
 
 class Plan(NamedTuple):
@@ -67,6 +72,7 @@ def search(
     frames: Frames,
     plan: Plan,
     spans: Spans,
+    passes: int,
     seed: int,
 ) -> Course:
     """`frames` are those of message `index`. They stay as they are unless that gains an evasion."""
@@ -76,9 +82,10 @@ def search(
     capture = (frames.timed, frames.headers, frames.data, frames.attack)
     start, nothing = memory.copy(), np.zeros(len(plan.low), np.int64)
     best, most = Course(nothing, frames.data[frames.attack], nothing), CAUGHT_WORTH - 1
-    for number, taste in enumerate(_TASTES):
-        memory[:] = start
-        lot = (PASSES * seed + number) % 2**32
+    random = np.random.default_rng(seed)
+    for number in range(passes):
+        taste = np.array([random.choice(values) if number else values[0] for values in TASTES])
+        memory[:], lot = start, int(random.integers(2**31))
         *found, gain = _search(own, state, memory, program, capture, plan, spans, best, taste, lot)
         if gain > most:
             best, most = Course(*found), gain
@@ -111,55 +118,6 @@ def _in_one_block(state: State) -> tuple[NDArray[np.int64], State]:
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for at in range(len(target)):
         target[at] = source[at]
-
-
-@inline
-def _outlook(
-    tables: Tables, state: State, shift: int, payload: np.ndarray, taste: np.ndarray
-) -> tuple[int, int]:
-    """A hash of the kind of state that a frame left, and how well it suits the frames to come."""
-    message, past = tables.messages[0], state.tracks[0]
-    page = page_of(message, tables.pages, payload[message.mux_byte])
-    first, believed = tables.pages[page].first_rule, True
-    for b in range(message.width):
-        believed &= state.reference[first + b] == payload[b]
-    due, sent = (shift + past.lead) >> message.shift, shift >> message.shift
-    kind = np.int64(believed)
-    for part in (due, sent, past.crowd, past.oddness, past.unrest >> 3, past.count, past.grace):
-        kind = kind * 1_000_003 + part
-    kind = (kind * 1_000_003 + state.held[page]) * 4 + (payload[0] >> 2 & 3)
-    calm = taste[0] * believed + taste[1] * past.unrest - taste[2] * (past.crowd + past.oddness)
-    return kind, 16 * calm - taste[3] * ((16 * (2 * shift + past.lead)) >> message.shift)
-
-
-@inline
-def _offer(pool: np.ndarray, size: int, kind: int, gain: int, promise: int) -> int:
-    """The place in the pool for a try, or -1 if a better one has it."""
-    at = 0
-    while at < size and pool[at, _KIND] != kind:
-        at += 1
-    if at == size < _POOL:
-        return at
-    if at == size:
-        at = draw(0, size - 1)
-    return at if (gain, promise) > (pool[at, _GAIN], pool[at, _PROMISE]) else -1
-
-
-@inline
-def _pick(pool: np.ndarray, size: int, place: int, inherited: int) -> int:
-    """The try that gets a place among the next histories."""
-    if place == 1:
-        for at in range(size):
-            if pool[at, _KIND] == inherited:
-                return at
-    if place >= _BY_GAIN + _BY_PROMISE:
-        return draw(0, size - 1)
-    major, minor = (_GAIN, _PROMISE) if place < _BY_GAIN else (_PROMISE, _GAIN)
-    best = 0
-    for at in range(1, size):
-        if (pool[at, major], pool[at, minor]) > (pool[best, major], pool[best, minor]):
-            best = at
-    return best
 
 
 @inline
@@ -234,7 +192,7 @@ def _search(
         np.zeros((WIDTH, len(memory)), np.int64),
     )
     gains, signs = np.zeros(WIDTH, np.int64), np.zeros(s.COUNT, np.int32)
-    pool, pooled = np.zeros((_POOL, 5), np.int64), np.zeros((_POOL, width), np.uint8)
+    pool, pooled = np.zeros((POOL, 5), np.int64), np.zeros((POOL, width), np.uint8)
     current, payload = np.zeros(width, np.uint8), np.zeros(width, np.uint8)
     _copy(memory, saved[0])
     histories, k = 1, 0
@@ -243,16 +201,16 @@ def _search(
         if not attack[i]:
             for h in range(histories):
                 _copy(saved[h], memory)
-                _send(tables, state, timed, header, np.int64(0), data[i], signs)
+                _send(tables, state, timed, header, wide(0), data[i], signs)
                 _copy(memory, saved[h])
             continue
         ranges, neighbours = (plan.low[k], plan.high[k], data[i]), plan.neighbours[k]
-        size = np.int64(0)
+        size = wide(0)
         for h in range(histories):
             earliest, latest = plan.earliest[k], plan.latest[k]
             if k:
                 earliest = max(earliest, shifts[k - 1, h] - plan.slack[k])
-            before, best = saved[h], _LOWEST
+            before, best = saved[h], LOWEST
             shift_now = min(max(earliest, known.shifts[k]), latest)
             _copy(known.payloads[k], current)
             for turn in range(plan.tries[k]):
@@ -265,26 +223,28 @@ def _search(
                 _send(tables, state, timed, header, shift, payload, signs)
                 level = level_of(program, signs)
                 evades = level != ATTACK and level != EVASION
-                kind, promise = _outlook(tables, state, shift, payload, taste)
+                kind, promise = outlook(tables, state, shift, payload, taste)
                 suspicion = 0
                 for sign in range(s.COUNT):
                     suspicion += signs[sign] + 4 * max(signs[sign] - plan.aim[k, sign], 0)
-                merit = promise - 64 * suspicion if evades else -(1 << 40) - suspicion
+                merit = (
+                    promise - 64 * suspicion if evades else -(1 << 40) - 1024 * suspicion + promise
+                )
                 if merit >= best:
                     shift_now, best = shift, merit
                     _copy(payload, current)
                 gain, promise = gains[h] + plan.worth[k] * evades, promise - 8 * suspicion
-                at = _offer(pool, size, kind, gain, promise)
+                at = offer(pool, size, kind, gain, promise)
                 if at >= 0:
-                    pool[at, _KIND], pool[at, _GAIN], pool[at, _PROMISE] = kind, gain, promise
-                    pool[at, _PARENT], pool[at, _SHIFT] = h, shift
+                    pool[at, KIND], pool[at, GAIN], pool[at, PROMISE] = kind, gain, promise
+                    pool[at, PARENT], pool[at, SHIFT] = h, shift
                     size += at == size
                     _copy(payload, pooled[at])
         histories = min(size, WIDTH if plan.tries[k] > 1 else 1)
         for h in range(histories):
-            at = _pick(pool, size, h, known.kinds[k])
-            parents[k, h], shifts[k, h] = pool[at, _PARENT], pool[at, _SHIFT]
-            kinds[k, h], gains[h] = pool[at, _KIND], pool[at, _GAIN]
+            at = pick(pool, size, kinds[k, :h], known.kinds[k], taste[4])
+            parents[k, h], shifts[k, h] = pool[at, PARENT], pool[at, SHIFT]
+            kinds[k, h], gains[h] = pool[at, KIND], pool[at, GAIN]
             _copy(pooled[at], payloads[k, h])
             _copy(saved[parents[k, h]], memory)
             _send(tables, state, timed, header, shifts[k, h], payloads[k, h], signs)
@@ -297,5 +257,5 @@ def _search(
     for k in range(count - 1, -1, -1):
         course.shifts[k], course.kinds[k] = shifts[k, h], kinds[k, h]
         _copy(payloads[k, h], course.payloads[k])
-        h = np.int64(parents[k, h])
+        h = wide(parents[k, h])
     return course.shifts, course.payloads, course.kinds, gains[0]

@@ -1,5 +1,6 @@
 """Rewrites the attack frames of a capture against the bus features, one message at a time."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from iceman_edge.bus.budget import Budget, Reach
 from iceman_edge.bus.tables import group_rows
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.evaluation import beam
+from iceman_edge.evaluation.histories import CAUGHT_WORTH, WIDTH
 from iceman_edge.evaluation.legitimate import real_neighbours
 from iceman_edge.frames import Frames
 from iceman_edge.progress import progress
@@ -22,7 +24,8 @@ from iceman_edge.regions.verifier import find_evasions
 Shifts = NDArray[np.int64]
 
 _SHARED_TRIES = 4_000_000
-_LEAST_TRIES, _MOST_TRIES = 10, 100
+_TRIES = 20  # for each frame and history
+_LEAST_PASSES, _MOST_PASSES = 3, 16
 _HORIZON = 512  # attack frames of its ID that may be spent on setting one up
 
 
@@ -48,7 +51,7 @@ def evade(
     aim = attacks.high.copy()
     witnesses = find_evasions(grader, attacks.low[exposed], attacks.high[exposed])
     aim[exposed] = np.where((witnesses.status == FOUND)[:, None], witnesses.high, witnesses.low)
-    worth = np.where(status == MISSED, 1, beam.CAUGHT_WORTH)
+    worth = np.where(status == MISSED, 1, CAUGHT_WORTH)
     # The signs of an unknown ID depend on nothing that a budget can change.
     groups = {
         i: own for i, own in group_rows(indices[rows]).items() if i >= 0 and exposed[own].any()
@@ -57,10 +60,10 @@ def evade(
     for own in groups.values():
         ahead = np.append(0, np.cumsum(exposed[own]))
         useful = ahead[np.minimum(np.arange(len(own)) + _HORIZON, len(own))] > ahead[:-1]
-        weight[own] = np.where(exposed[own], 1, 0.25 * useful)
-    share = _SHARED_TRIES / (beam.PASSES * beam.WIDTH * max(weight.sum(), 1))
-    tries = np.maximum(effort * weight * min(share, _MOST_TRIES), _LEAST_TRIES * (weight > 0))
-    tries = np.maximum(tries, 1).astype(np.int64)
+        weight[own] = np.where(exposed[own], 1, 0.4 * useful)
+    tries = np.ceil(np.maximum(_TRIES * weight, 1)).astype(np.int64)
+    affordable = _SHARED_TRIES / (WIDTH * _TRIES * max(weight.sum(), 1))
+    passes = math.ceil(effort * min(max(affordable, _LEAST_PASSES), _MOST_PASSES))
     spans = budget.spans(frames[rows], np.ones(len(rows), bool))
     members = group_rows(indices)
 
@@ -68,12 +71,14 @@ def evade(
         own, message = groups[index], frames[members[index]]
         assert message.attack is not None
         reach = budget.reach(message, message.attack, profile)
-        limits = (reach.low, reach.high, *_windows(message, reach))
-        low, high, earliest, latest, clock = (column[message.attack] for column in limits)
+        low, high = reach.low[message.attack], reach.high[message.attack]
+        earliest, latest, clock = (column[message.attack] for column in _windows(message, reach))
         neighbours = real_neighbours(message, message.attack)[message.attack]
         bounds = (low, high, earliest, latest, np.diff(clock, prepend=0), neighbours)
         plan = beam.Plan(*bounds, aim[own], worth[own], tries[own], own)
-        found = beam.search(profile.tables, index, grader.program, message, plan, spans, seed)
+        found = beam.search(
+            profile.tables, index, grader.program, message, plan, spans, passes, seed
+        )
         shifts[own], payloads[own] = found.shifts, found.payloads
         return int(tries[own].sum())
 

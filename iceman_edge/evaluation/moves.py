@@ -12,6 +12,12 @@ MOVES = 8
 
 
 @inline
+def wide(value: int) -> int:
+    """numba's `int` would leave a byte unsigned, and a constant in a type of its own."""
+    return np.int64(value)  # type: ignore[return-value]
+
+
+@inline
 def draw(least: int, most: int) -> int:
     return least + int(np.random.random() * (most - least + 1))
 
@@ -52,10 +58,10 @@ def move_bytes(
     message = tables.messages[0]
     first = tables.pages[page_of(message, tables.pages, payload[message.mux_byte])].first_rule
     for b in range(start, stop):
-        low, high, value = np.int64(ranges[0][b]), np.int64(ranges[1][b]), np.int64(ranges[2][b])
-        previous = np.int64(state.tracks[0].previous[b])
+        low, high, value = wide(ranges[0][b]), wide(ranges[1][b]), wide(ranges[2][b])
+        previous = wide(state.tracks[0].previous[b])
         if move == TO_REFERENCE:
-            value = _nearest(np.int64(state.reference[first + b]), low, high)
+            value = _nearest(wide(state.reference[first + b]), low, high)
         elif move == TO_PREVIOUS:
             value = _nearest(previous, low, high)
         elif move == FROM_PREVIOUS:
@@ -74,15 +80,15 @@ def repair(tables: Tables, state: State, ranges: tuple, payload: np.ndarray) -> 
     if message.counter_mask:
         b = message.counter_byte
         last = past.count if draw(0, 1) else s.count_of(message, past.previous[b])
-        wanted, own, least = s.next_count(message, last), np.int64(payload[b]), 256
-        for value in range(np.int64(ranges[0][b]), ranges[1][b] + 1):
+        wanted, own, least = s.next_count(message, last), wide(payload[b]), 256
+        for value in range(wide(ranges[0][b]), ranges[1][b] + 1):
             if s.count_of(message, value) == wanted and abs(value - own) < least:
                 payload[b], least = value, abs(value - own)
     if message.checksum:
         b = message.checksum_byte
-        own = best = np.int64(payload[b])
+        own = best = wide(payload[b])
         least = 256
-        for value in range(np.int64(ranges[0][b]), ranges[1][b] + 1):
+        for value in range(wide(ranges[0][b]), ranges[1][b] + 1):
             payload[b] = value
             if abs(value - own) < least and not fails_checksum(message, payload):
                 best, least = value, abs(value - own)

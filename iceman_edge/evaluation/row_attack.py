@@ -53,8 +53,8 @@ def evade_frames(
             chance = np.where(forged, 0.5, 0.5 * (np.diff(spans.starts)[left] > 0)[:, None])
             pinned = random.random(low.shape) < chance * (1 + turn / _ROUNDS)
             low, high, wanted = (np.where(pinned, drawn, own) for own in (low, high, wanted))
-        boxes = (features.rows(replace(part, data=end)) for end in (low, high))
-        witnesses = find_evasions(grader, *boxes)
+        least, most = (features.rows(replace(part, data=end)) for end in (low, high))
+        witnesses = find_evasions(grader, least, most)
         points = witnesses.nearest(features.rows(replace(part, data=wanted)))
         found = wanted.copy()
         for at, byte in columns:
