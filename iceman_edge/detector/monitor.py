@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +12,16 @@ from iceman_edge.alerts.incidents import Grouper, Incident
 from iceman_edge.bus import reasons, silence
 from iceman_edge.bus.clocks import is_coarse
 from iceman_edge.bus.tables import frame_keys
+from iceman_edge.bus.tracker import Header
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.detector.scorers import BusScorer, FrameScorer, Scored
-from iceman_edge.frames import ERROR, EXTENDED, Frames
+from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, Frames
 from iceman_edge.levels import ATTACK
 from iceman_edge.regions.grader import Grader
 
 _UNTIMED_SPACING = 500  # microseconds that a frame counts for, where incidents have no clock
+_ADVANCE_EVERY = 10_000  # how often single frames let open incidents expire
 
 
 class Update(NamedTuple):
@@ -51,6 +53,8 @@ class Monitor:
         self._silences: dict[int, Incident] = {}
         self._busy: set[str] = set()  # channels with an open incident
         self._position = 0
+        self._number_of: dict[str, int] = {}
+        self._advanced = 0
         self.clock_jumps = 0
         self.coarse_clock = False
 
@@ -69,6 +73,29 @@ class Monitor:
             counted = None if kept is None else np.cumsum(frames.flags & ERROR == 0)[kept]
             self._report(scored_frames, scored, counted, update)
         self._position += len(frames) if kept is None else int((frames.flags & ERROR == 0).sum())
+        return update
+
+    def process_one(
+        self, channel: str, time: int, flags: int, identifier: int, length: int, data: bytearray
+    ) -> Update | None:
+        """`process` for one data or remote frame, at a fraction of the cost of a batch of one.
+
+        None stands for level 0 and no news.
+        """
+        if (number := self._number_of.get(channel)) is None:
+            number = self._number_of[channel] = self._numbers_of((channel,)).item()
+        header = (time, number, flags, identifier, length)
+        scored = None if number == SKIP else self._scorer.score_one(header, data)
+        self._position += 1
+        due = self._busy and abs(time - self._advanced) > _ADVANCE_EVERY
+        if not (scored or due):
+            return None
+        update = Update(scored.levels.copy() if scored else np.zeros(1, np.uint8), [], [])
+        if scored:
+            self._report_one(channel, header, data, scored, update)
+        if due or update.opened or update.closed:
+            self._advanced = time
+            self._advance(channel, time, update)
         return update
 
     def tick(self, time: int) -> Update:
@@ -91,14 +118,17 @@ class Monitor:
         closed = [incident for group in self._groupers.values() for incident in group.expire(now)]
         return Update(np.zeros(0, np.uint8), [], closed)
 
+    def _numbers_of(self, names: tuple[str, ...]) -> NDArray[np.int16]:
+        if self._matcher:
+            return self._matcher.numbers(names)
+        own = [at if self._given.get(name, name) else SKIP for at, name in enumerate(names)]
+        return np.array(own, np.int16)
+
     def _kept(self, frames: Frames) -> NDArray[np.bool_] | None:
         """Which frames are scored; None if all are."""
         if frames.channels != self._names:
             names = frames.channels
-            own = [at if self._given.get(name, name) else SKIP for at, name in enumerate(names)]
-            self._numbers = (
-                self._matcher.numbers(names) if self._matcher else np.array(own, np.int16)
-            )
+            self._numbers = self._numbers_of(names)
             self._names, self._skips = names, SKIP in self._numbers
             self._renumbers = self._numbers.tolist() != list(range(len(names)))
         flags = frames.flags
@@ -119,21 +149,25 @@ class Monitor:
     def _report(
         self, frames: Frames, scored: Scored, counted: np.ndarray | None, update: Update
     ) -> None:
-        positions = self._position + (np.arange(1, len(frames) + 1) if counted is None else counted)
-        clock = frames.time if frames.timed else _UNTIMED_SPACING * positions
+        def positions(rows: Any) -> Any:
+            return self._position + (rows + 1 if counted is None else counted[rows])
+
+        def clock(rows: Any) -> Any:
+            return frames.time[rows] if frames.timed else _UNTIMED_SPACING * positions(rows)
+
         for kind, row, index, heard in scored.events.tolist():
-            self._on_event(kind, frames[row : row + 1], int(positions[row]), index, heard, update)
-        flagged = np.flatnonzero(scored.levels)
+            self._on_event(kind, frames[row : row + 1], int(positions(row)), index, heard, update)
+        flagged = np.flatnonzero(scored.levels > 0)
         for channel, name in enumerate(frames.channels):
-            own = np.flatnonzero(frames.channel == channel)
-            if not len(own):
+            last = frames.channel.tobytes().rfind(channel)
+            if last < 0:
                 continue
             mine = frames.channel[flagged] == channel
             if mine.any():
                 rows = flagged[mine]
                 found = (frames[rows], scored.levels[rows], scored.notes[mine])
-                self._group(name, *found, clock[rows], positions[rows], update)
-            self._advance(name, int(clock[own[-1]]), update)
+                self._group(name, *found, clock(rows), positions(rows), update)
+            self._advance(name, int(clock(last)), update)
         update.opened.sort(key=lambda incident: incident.position)
 
     def _group(
@@ -147,18 +181,47 @@ class Monitor:
         update: Update,
     ) -> None:
         def describe(row: int) -> Incident:
-            frame = frames[np.array([row])]
-            name, reason = self._scorer.explain(frame, notes[row])
-            subject = (channel, int(frame.id[0]), bool(frame.flags[0] & EXTENDED), name)
-            time, level = int(frame.time[0]), int(levels[row])
-            return Incident(
-                "frames", level, *subject, time, time, 1, reason, frame, int(positions[row])
-            )
+            frame, position = frames[np.array([row])], int(positions[row])
+            return self._incident(channel, frame, int(levels[row]), notes[row], position)
 
         ids, unknown = frame_keys(frames) & 0xFFFFFFFF, self._scorer.unknown(notes)
         opened, closed = self._groupers[channel].add(clock, levels, ids, unknown, describe)
         update.opened.extend(opened)
         update.closed.extend(closed)
+
+    def _report_one(
+        self, channel: str, header: Header, data: bytearray, scored: Scored, update: Update
+    ) -> None:
+        time, _, flags, identifier, length = header
+
+        def frame() -> Frames:
+            one = Frames.zeros(1, FD_BYTES if length > CLASSIC_BYTES else CLASSIC_BYTES)
+            one.time[0], one.flags[0], one.id[0], one.length[0] = time, flags, identifier, length
+            one.data[0, : len(data)] = data
+            return replace(one, channels=(channel,))
+
+        def describe(_: int) -> Incident:
+            level, note = scored.levels.item(), scored.notes[0]
+            return self._incident(channel, frame(), level, note, self._position)
+
+        for kind, _, index, heard in scored.events.tolist():
+            self._on_event(kind, frame(), self._position, index, heard, update)
+        if len(scored.notes):
+            clock, ids = np.array([time]), np.array([(flags & EXTENDED) << 31 | identifier])
+            unknown = self._scorer.unknown(scored.notes)
+            opened, closed = self._groupers[channel].add(
+                clock, update.levels, ids, unknown, describe
+            )
+            update.opened.extend(opened)
+            update.closed.extend(closed)
+
+    def _incident(
+        self, channel: str, frame: Frames, level: int, note: np.ndarray, position: int
+    ) -> Incident:
+        name, reason = self._scorer.explain(frame, note)
+        subject = (channel, int(frame.id[0]), bool(frame.flags[0] & EXTENDED), name)
+        time = int(frame.time[0])
+        return Incident("frames", level, *subject, time, time, 1, reason, frame, position)
 
     def _advance(self, channel: str, now: int, update: Update) -> None:
         update.closed.extend(self._groupers[channel].expire(now))

@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.alerts.events import Alert, Counts, Event, Health, Scored
-from iceman_edge.captures.messages import from_messages
+from iceman_edge.captures.messages import flags_of, from_messages
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Update
-from iceman_edge.frames import CLASSIC_BYTES, ERROR, SECOND, Frames
-from iceman_edge.gateway.clock import Clock
+from iceman_edge.frames import CLASSIC_BYTES, ERROR, FD_BYTES, REMOTE, SECOND, Frames
+from iceman_edge.gateway.clock import HOST_STEP, Clock
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.throttle import Throttle
 from iceman_edge.jit import kernel, wide
+from iceman_edge.levels import BENIGN
 
 SILENCE_SECONDS = 2.0
 
@@ -44,6 +46,8 @@ class Channel:
         self._monitor, self._hash = detector.monitor(channel_map), detector.hash
         self._throttle, self._clock = Throttle(emit), Clock()
         self._alive = monotonic()
+        self._levels = np.zeros(0, np.uint8)  # of the last batch
+        self._totals = self.counts.levels.data  # Indexing an array takes several times as long.
         self._lock = threading.RLock()
 
     def process(self, frames: Frames) -> None:
@@ -67,6 +71,36 @@ class Channel:
         time, channel = batch.time + origin, np.zeros(len(batch), np.uint8)
         columns = (time, batch.id, batch.flags, batch.length, channel, batch.data)
         self.process(Frames(*columns, channels=self._names))
+
+    def score(self, message: can.Message) -> int:
+        """Take one message, and return its level. An ordinary frame skips the cost of a batch.
+
+        This is for a caller that has a lock of its own, no filters, and no use for `Scored`.
+        """
+        clock, counts, data = self._clock, self.counts, message.data
+        time, flags, length = round(message.timestamp * SECOND), flags_of(message), len(data)
+        # A step of the host's clock would show in the gap, so that clock need not be read.
+        if (
+            flags & (ERROR | REMOTE)
+            or length > FD_BYTES
+            or clock.last is None
+            or not 0 <= time - clock.last < HOST_STEP
+            or clock.awaited_step
+            or counts.state != "active"
+        ):
+            self.process_messages([message])
+            return self._levels.item()
+        identifier = message.arbitration_id & MAX_EXTENDED_ID
+        update = self._monitor.process_one(counts.channel, time, flags, identifier, length, data)
+        level = update.levels.item() if update else BENIGN
+        clock.last = time
+        clock.heard = self._alive = monotonic()
+        counts.frames += 1
+        self._totals[level] += 1
+        if update:
+            self._publish(update)
+        self._throttle.release()
+        return level
 
     def idle(self) -> None:
         """No frame is waiting."""
@@ -151,6 +185,7 @@ class Channel:
         last = frames.time.item(-1)
         update = self._monitor.process(kept) if len(kept) else self._monitor.tick(last)
         errors = _tally(kept.flags, update.levels, counts.levels)
+        self._levels = update.levels
         counts.error_frames += errors
         counts.frames += len(frames) - errors
         self._clock.hear(last)

@@ -27,7 +27,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.last: int | None = None
-        self._heard = time.monotonic()
+        self.heard = time.monotonic()
         self.awaited_step = 0
         self._offset = host_offset()
 
@@ -50,10 +50,10 @@ class Clock:
         return (0 if step else -MAX_REORDER), longest
 
     def hear(self, frame_time: int) -> None:
-        self.last, self._heard = frame_time, time.monotonic()
+        self.last, self.heard = frame_time, time.monotonic()
 
     def _quiet_seconds(self) -> float:
-        return time.monotonic() - self._heard
+        return time.monotonic() - self.heard
 
     def now(self) -> int:
         return (self.last or 0) + int(self._quiet_seconds() * SECOND)

@@ -34,10 +34,10 @@ class Listener(can.Listener):
         silence: float = SILENCE_SECONDS,
     ) -> None:
         rehearse(detector, detector.channels or ["can0"], {})
+        detector.monitor().process_one(detector.channels[0], 0, 0, 0, 0, bytearray())
         self._detector, self._on_alert, self._on_health = detector, on_alert, on_health
         self._map, self._silence = dict(channel_map or {}), silence
         self._channels: dict[object, Channel] = {}
-        self._level = 0
         self._failed_early = False
         self._lock = threading.RLock()
         self._stopped = threading.Event()
@@ -52,8 +52,7 @@ class Listener(can.Listener):
         """Take the next message, and return its level."""
         with self._lock:
             channel = self._channels.get(message.channel) or self._add(message.channel)
-            channel.process_messages([message])
-            return self._level
+            return channel.score(message)
 
     def on_message_received(self, msg: can.Message) -> None:
         self.score(msg)
@@ -89,11 +88,9 @@ class Listener(can.Listener):
         return self._channels.setdefault(key, channel)
 
     def _emit(self, item: Event | Scored) -> None:
-        if isinstance(item, Scored):
-            self._level = item.levels.item(-1)
-        elif isinstance(item, Alert):
+        if isinstance(item, Alert):
             self._on_alert(item)
-        else:
+        elif isinstance(item, Health):
             self._on_health(item)
 
     def _keep_time(self) -> None:

@@ -1,15 +1,22 @@
 import runpy
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import can
 import numpy as np
 import pytest
 
+from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.captures.messages import to_messages
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import FrameFeatures
+from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.errors import InputError
+from iceman_edge.frames import ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.gateway.listener import Listener
+from iceman_edge.regions.grader import Grader
 from tests.gateway.parts import Recorder, until
 
 
@@ -26,6 +33,38 @@ def test_each_message_gets_the_level_of_a_scan(detector, attacked, seen):
     assert listener.counts[0].levels.tolist() == np.bincount(levels, minlength=4).tolist()
     assert [item.action for item in seen.items] == ["incident_opened", "incident_closed"]
     assert seen.alerts(opened=False)[0].incident.count == 20
+
+
+def unruly(drive):
+    """A drive with a silence, wrong bytes, and every kind of frame."""
+    rows, random = np.arange(len(drive)), np.random.default_rng(0)
+    frames = drive[(drive.id != vehicle.BRAKE) | (rows < 100) | (rows > 800)]
+    frames = replace(frames, data=frames.payload(FD_BYTES))
+    frames.data[5::97, :2] = random.integers(0, 256, frames.data[5::97, :2].shape)
+    frames.flags[11::200], frames.length[11::200], frames.data[11::200] = FD, FD_BYTES, 7
+    frames.flags[13::200], frames.data[13::200] = REMOTE, 0
+    frames.flags[17::200], frames.id[17::200] = EXTENDED, 0x1FFF_FFFF
+    frames.flags[19::200], frames.id[19::200] = ERROR, 0x80
+    return frames
+
+
+@pytest.mark.parametrize("features", ["bus", "frame"])
+def test_single_messages_give_the_incidents_of_one_batch(detector, drive, seen, features):
+    if features == "frame":
+        trees = [(0, 0, 0, 1), (1, 0x5FF, 0, 1), (2, 4, 0, (3, 200, 0, 1))]
+        grader = Grader(Ensemble.from_trees(trees, 0, 4))
+        detector = Detector(FrameFeatures(("byte63", "id", "dlc", "byte1")), grader)
+    frames, monitor = unruly(drive), detector.monitor()
+    listener = Listener(detector, seen.write, silence=600)
+    levels = [listener.score(message) for message in to_messages(frames)]
+    listener.stop()
+    update = monitor.process(frames)
+    assert levels == update.levels.tolist()
+    assert len(update.opened) > 1
+    assert (update.opened[-1].kind == "silence") == (features == "bus")
+    wanted = [incident.as_dict() for incident in update.closed + monitor.finish().closed]
+    got = [alert.incident.as_dict() for alert in seen.alerts(opened=False)]
+    assert sorted(got, key=str) == sorted(wanted, key=str)
 
 
 def test_a_quiet_bus_is_noticed_without_a_message(detector, drive, seen):
