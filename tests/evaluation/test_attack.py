@@ -248,3 +248,20 @@ def test_flows_move_within_epsilon_and_never_past_a_proof():
 def test_data_that_cannot_be_attacked_is_refused(detector, data, cause):
     with pytest.raises(InputError, match=cause):
         attack(detector(), data())
+
+
+def test_a_can_fd_bus_on_a_renamed_channel_is_attacked_like_any_other():
+    def widened(frames):
+        frames = replace(frames, data=frames.payload(64))
+        wheels = frames.id == vehicle.WHEELS
+        frames.flags[wheels], frames.length[wheels] = FD, 64
+        frames.data[wheels, 56:] = frames.data[wheels, :8]
+        return frames
+
+    detector = iceman_edge.train(widened(vehicle.simulate(20)), trees=20)
+    attacked = with_attacks(widened(vehicle.simulate(5, seed=1)), np.random.default_rng(0), 30)
+    for frames in (replace(attacked, channels=("other",)), drive()):
+        evasion = attack(detector, frames, effort=QUICK)
+        assert evasion.evaded.any()
+        assert not (evasion.evaded & (evasion.certificate.status == PROVED)).any()
+        assert_within_budget(detector, frames, Budget(), evasion)
