@@ -10,6 +10,7 @@ import numpy as np
 
 from iceman_edge.bus import checksums
 from iceman_edge.bus import signs as s
+from iceman_edge.bus.loops import keep_scalar
 from iceman_edge.bus.tables import NO_MESSAGE, REMOTE_FORM, Tables, length_code
 from iceman_edge.frames import EXTENDED, FD_BYTES, MAX_CHANNELS, REMOTE
 from iceman_edge.jit import inline, kernel
@@ -100,6 +101,7 @@ def _measure_payload(
     jumps = strange = wild = broken = 0
     novel_bits = False
     for b in range(message.width):
+        keep_scalar()
         rule, value = tables.rules[first + b], np.int64(payload[b])
         novel_bits |= s.breaks_constant(rule, value)
         if s.distance(value, state.reference[first + b]) > rule.step and state.held[page]:
@@ -125,6 +127,7 @@ def _resembles(
 ) -> bool:
     apart = False
     for b in range(width):
+        keep_scalar()
         apart |= s.distance(payload[b], other[b]) > rules[first + b].step + s.DITHER
     return not apart
 
@@ -133,6 +136,7 @@ def _resembles(
 def _is_same(width: int, payload: np.ndarray, other: np.ndarray) -> bool:
     same = True
     for b in range(width):
+        keep_scalar()
         same &= payload[b] == other[b]
     return same
 
@@ -144,6 +148,7 @@ def _reverts(
     """Whether a frame takes back the previous frame's change, and keeps none of it."""
     undone = kept = False
     for b in range(width):
+        keep_scalar()
         changed = previous[b] != reference[first + b]
         undone |= changed & (payload[b] == reference[first + b])
         kept |= changed & (payload[b] == previous[b])
@@ -191,7 +196,7 @@ def track(
     surplus = s.is_surplus(message, hurried, gap, past.oddness)
     signs[s.EARLY] = s.early_sign(message, lead, surplus, crowd)
     signs[s.AHEAD] = s.ahead_sign(message, lead)
-    signs[s.CROWDING] = max(crowd - message.allowance, 0)
+    signs[s.CROWDING] = s.crowding_sign(message, crowd, pause + past.pause)
     if signs[s.CROWDING] and packed and past.packed:
         signs[s.REPEAT] = _resembles(tables.rules, first, width, payload, past.previous)
 
@@ -217,11 +222,13 @@ def track(
         else:
             state.held[page], past.count = 1, count
             for b in range(width):
+                keep_scalar()
                 state.reference[first + b] = payload[b]
     past.time, past.pause, past.early, past.packed = time, pause, early, packed
     past.grace = s.next_grace(message, past.grace, gap)
     past.crowd = s.next_crowd(message.allowance, crowd, surplus or signs[s.REPEAT] > 0)
     for b in range(width):
+        keep_scalar()
         past.previous[b] = payload[b]
     return lead
 
