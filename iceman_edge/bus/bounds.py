@@ -208,10 +208,8 @@ def _follow(
     span = _gaps(
         min(nominal + past[0].pause, CLOCK_MASK), shift, (shifts[index, 2], shifts[index, 3])
     )
-    packed = (
-        timed and span[1] >> message.shift < message.burst,
-        timed and (span[0] >> message.shift) - 1 < message.burst,
-    )
+    pauses = (span[1] >> message.shift, (span[0] >> message.shift) - 1)
+    packed = (timed and pauses[0] < message.burst, timed and pauses[1] < message.burst)
     hurried = (
         s.is_hurried(message, early[0], packed[0], past[1].grace),
         s.is_hurried(message, early[1], packed[1], past[0].grace),
@@ -230,7 +228,7 @@ def _follow(
         crowd = crowds[side]
         row[s.EARLY] = s.early_sign(message, lead[side], surplus, crowd)
         row[s.AHEAD] = s.ahead_sign(message, lead[side])
-        row[s.CROWDING] = max(crowd - message.allowance, 0)
+        row[s.CROWDING] = s.crowding_sign(message, crowd, pauses[side])
         row[s.REPEAT] = row[s.CROWDING] > 0 and packed[side] and own.packed and repeats[side]
         own.crowd = s.next_crowd(message.allowance, crowd, surplus or row[s.REPEAT] > 0)
 

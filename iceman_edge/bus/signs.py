@@ -153,6 +153,13 @@ def ahead_sign(message: np.record, lead: int) -> int:
 
 
 @inline
+def crowding_sign(message: np.record, crowd: int, pauses: int) -> int:
+    """`pauses` is the last two, in units. A frame that had its cycle to itself is in no crowd."""
+    alone = message.cyclic and pauses >= 3 * message.period >> (message.shift + 1)
+    return 0 if alone else max(crowd - message.allowance, 0)
+
+
+@inline
 def drained(message: np.record, crowd: int, gap: int) -> int:
     return max(crowd - (gap >> (message.shift + 4)), 0)
 
