@@ -1,6 +1,6 @@
 """What a detector costs on a microcontroller core, and whether it gives Python's levels there."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from iceman_edge.codegen.records import to_records
 from iceman_edge.codegen.render import Renderer
 from iceman_edge.codegen.toolchain import FLASH, RAM, build, require_extra
+from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
 from iceman_edge.progress import progress
@@ -27,7 +29,7 @@ class Measurement:
     instructions_max: int
     tick_instructions_max: int
     mismatches: int
-    first_mismatch: int | None  # counts data and remote frames from 1
+    first_mismatch: int | None  # counts the frames that were scored, from 1
     self_test: bool
 
     @property
@@ -41,12 +43,24 @@ def measure(
     target: str,
     gcc: str | None = None,
     flags: Sequence[str] = ("-Os",),
+    channel_map: Mapping[str, str] | None = None,
 ) -> Measurement:
     """Build the library with zig or `gcc`, and run a capture through it and through Python."""
     texts, monitor = sources(detector), detector.monitor()
-    frames = (b.without_errors() for b in ([batches] if isinstance(batches, Frames) else batches))
-    cases = ((to_records(detector, b), monitor.levels(b)) for b in frames if len(b))
+    scored = _scored(detector, [batches] if isinstance(batches, Frames) else batches, channel_map)
+    cases = ((to_records(detector, frames), monitor.levels(frames)) for frames in scored)
     return measure_sources(texts, cases, target, gcc, flags)
+
+
+def _scored(
+    detector: Detector, batches: Iterable[Frames], channel_map: Mapping[str, str] | None
+) -> Iterator[Frames]:
+    """The data and remote frames of the channels that are not skipped."""
+    matcher = ChannelMatcher(detector.channels, channel_map)
+    for batch in batches:
+        kept = np.array([(channel_map or {}).get(name) != "" for name in batch.channels])
+        if len(frames := batch[kept[batch.channel]].without_errors()):
+            yield matcher.renumber(frames) if isinstance(detector.features, BusFeatures) else frames
 
 
 def sources(detector: Detector) -> dict[str, str]:

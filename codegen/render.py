@@ -57,6 +57,7 @@ class Renderer:
         )
         self._environment.globals.update(
             vars(self.library),
+            footprint=self.library.footprint(),
             product=DEFAULT_PREFIX,
             hash=detector.hash,
             channels=detector.channels,

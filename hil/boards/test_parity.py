@@ -20,16 +20,25 @@ def check_every_board(detector, captures, folder, toolchain="gcc"):
         np.testing.assert_array_equal(np.concatenate(levels), expected, err_msg=target)
 
 
-def test_road_and_attacks_on_its_detector(tmp_path, iceman, road, captures):
-    detector, capture = tmp_path / "road.iceman", tmp_path / "capture.csv"
-    road.save(detector)
-    write_capture(original := captures("road")["reverse_light_off_attack_1"], capture)
+def test_road(tmp_path, road, captures):
+    check_every_board(road, captures("road").values(), tmp_path)
+
+
+@pytest.mark.parametrize("features", ["bus", "frame"])
+def test_attack_output(tmp_path, iceman, road, captures, features):
+    """Evasions lie on thresholds. The budget is wide, so that there are some."""
+    original = captures("road")["correlated_signal_attack_3"]
+    detector = road if features == "bus" else train(original, features=features)
+    files = tmp_path / "car.iceman", tmp_path / "capture.csv"
+    detector.save(files[0])
+    write_capture(original, files[1])
     attacks = []
     for options in (["--plain"], []):
-        assert iceman("attack", detector, capture, "-o", tmp_path / "out.csv", *options).status == 0
+        done = iceman("attack", *files, "--budget", 255, "-o", tmp_path / "out.csv", *options)
+        assert done.status == 0, done.err
         attacks.append(read_capture(tmp_path / "out.csv"))
-    assert (attacks[0].data != original.data).any() or (attacks[0].time != original.time).any()
-    check_every_board(road, [*captures("road").values(), *attacks], tmp_path)
+    assert (attacks[0].data != original.data).any()
+    check_every_board(detector, [original, *attacks], tmp_path)
 
 
 @pytest.mark.parametrize(

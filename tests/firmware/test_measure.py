@@ -40,6 +40,15 @@ def test_each_target(iceman, files, traffic, target):
     assert report["stack_bytes"] > 32
 
 
+def test_fd_with_one_channel_mapped_and_one_skipped(iceman, tmp_path):
+    frames = replace(parts.mangled(parts.fd_traffic(2, seed=4), 0), channels=("can0", "can1"))
+    parts.fd_detector().save(tmp_path / "fd.iceman")
+    write_capture(frames, tmp_path / "fd.log")
+    files, channels = (tmp_path / "fd.iceman", tmp_path / "fd.log"), ("can0=", "can1=drive")
+    report = json.loads(iceman("measure", *files, "--json", *(f"--map={c}" for c in channels)).out)
+    assert (report["frames"], report["mismatches"]) == (frames.channel.sum(), 0)
+
+
 def planted(monkeypatch, right, wrong):
     texts = measuring.sources(parts.vehicle_detector())
     assert right in texts["iceman.c"]
