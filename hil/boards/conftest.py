@@ -42,3 +42,9 @@ def forest(shared):
 def fd():
     """Two channels of CAN FD, with sums and CRCs."""
     return parts.fd_detector()
+
+
+@pytest.fixture(scope="package")
+def with_dbc():
+    """The simulated vehicle, whose DBC adds names and signal bounds."""
+    return parts.vehicle_detector()

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,11 +73,22 @@ def through_files(
 @contextmanager
 def serial_port(board: Board, image: Path) -> Iterator[str]:
     """A pyserial URL on loopback. The board starts when it is opened."""
-    words = [*_command(board, image), "-serial", "tcp:127.0.0.1:0,server=on,wait=on,nodelay=on"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as emulator:
+    uart = ["-serial", "tcp:127.0.0.1:0,server=on,wait=on,nodelay=on"]
+    words, done = [*_command(board, image), *uart, "-monitor", "stdio"], threading.Event()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, bufsize=0, **pipes) as emulator:
+
+        def nudge() -> None:
+            """QEMU does not notice that a UART was enabled until something else wakes it."""
+            while not done.wait(0.1):
+                emulator.stdin.write(b"\n")
+
+        nudger = threading.Thread(target=nudge)
+        nudger.start()
         try:
-            assert emulator.stderr
-            addresses = (re.search(r"127\.0\.0\.1:[1-9]\d*", line) for line in emulator.stderr)
-            yield f"socket://{next(filter(None, addresses))[0]}"
+            addresses = (re.search(rb"127\.0\.0\.1:[1-9]\d*", line) for line in emulator.stderr)
+            yield f"socket://{next(filter(None, addresses))[0].decode()}"
         finally:
+            done.set()
+            nudger.join()
             emulator.kill()

@@ -35,7 +35,7 @@ def wide():
     return Detector(FrameFeatures(("id",)), grader)
 
 
-@pytest.mark.parametrize("name", ["road", "forest", "fd", "wide"])
+@pytest.mark.parametrize("name", ["road", "forest", "fd", "with_dbc", "wide"])
 def test_the_estimate_bounds_every_build(request, name):
     detector = request.getfixturevalue(name)
     texts, estimate = sources(detector), footprint(detector)

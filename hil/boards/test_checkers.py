@@ -13,7 +13,7 @@ from tests.firmware.parts import STRICT, run
 HERE = Path(__file__).parent
 ANCHOR = "    return (uint8_t)level;\n"
 # Between them, these hold every part of the templates.
-LIBRARIES = ["road", "forest", "fd"]
+LIBRARIES = ["road", "forest", "fd", "with_dbc"]
 
 
 @pytest.fixture(params=LIBRARIES)
@@ -23,9 +23,9 @@ def library(request, tmp_path):
 
 
 @pytest.fixture
-def plant(tmp_path, fd):
+def plant(tmp_path, with_dbc):
     def planted(fault):
-        generate(fd, tmp_path)
+        generate(with_dbc, tmp_path)
         source = (tmp_path / "iceman.c").read_text()
         assert source.count(ANCHOR) == 1
         (tmp_path / "iceman.c").write_text(source.replace(ANCHOR, f"    {fault}\n{ANCHOR}"))
