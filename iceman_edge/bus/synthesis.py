@@ -97,18 +97,21 @@ def _copies(frames: Frames, row: int, times: np.ndarray) -> Frames:
     return copies
 
 
-def _unknown_ids(frames: Frames, random: np.random.Generator) -> Iterator[Frames]:
-    """Fuzzing with random IDs and lengths, and floods of one ID: slow, and back to back."""
+def _foreign_frames(frames: Frames, random: np.random.Generator) -> Iterator[Frames]:
+    """Fuzzing of IDs and of lengths, and floods of one new ID: slow, and back to back."""
     starts = np.linspace(frames.time[0], frames.time[-1], 12, endpoint=False)
     for number, start in enumerate(starts):
         spacing = (250, 2000, 30_000)[number % 3]
         times = start + spacing * np.arange(4 * _MOST_FLOODED)
         times = times[times <= min(start + (starts[1] - starts[0]) / 2, frames.time[-1])]
-        burst = _copies(frames, int(random.integers(len(frames))), times)
+        row = int(random.integers(len(frames)))
+        burst = _copies(frames, row, times)
         extended = burst.flags[0] & EXTENDED
         ids = random.integers(1 << (29 if extended else 11), size=len(burst)).astype(np.uint32)
         if number % 2 == 0:
             burst.length[:] = random.integers(9, size=len(burst))
+            # Some keep a real ID, and have only their length wrong.
+            ids[::8] = np.where(burst.length[::8] == frames.length[row], ids[::8], burst.id[0])
         else:
             # On a J1939 bus, a flood may bear a real sender's address.
             ids[:] = ids[0] & 0x1FFFFF00 | burst.id[0] & 0xFF if extended else ids[0]
@@ -124,7 +127,7 @@ def with_attacks(clean: Frames, random: np.random.Generator, most_episodes: int)
     time = clean.time if clean.timed else _UNTIMED_SPACING * np.arange(len(clean))
     frames = replace(clean, time=time, data=clean.data.copy(), attack=np.ones(len(clean), bool))
     masqueraded = np.zeros(len(frames), bool)
-    injected = list(_unknown_ids(frames, random))
+    injected = list(_foreign_frames(frames, random))
     for rows, all_rows in _episodes(frames, random)[:most_episodes]:
         width, times = frames.length[rows].min(), time[rows]
         kind = random.integers(len(_INJECTORS) + 1)

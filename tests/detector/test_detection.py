@@ -126,3 +126,10 @@ def test_one_channel_fits_one_channel_and_two_need_a_map(drive):
         detector().score(both)
     assert not detector().monitor({"can1": ""}).levels(both).any()
     assert detector().monitor({"can0": "", "can1": "can0"}).levels(both).sum() == len(other)
+
+
+def test_a_wrong_length_is_a_plain_attack(drive):
+    row = np.flatnonzero(drive.id == vehicle.BRAKE)[100]
+    drive.length[row] = 8
+    [incident] = incidents(drive)
+    assert (incident.level, incident.reason) == (1, "0x1A0 Brake has 8 bytes, expected 4")
