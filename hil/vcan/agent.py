@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import pkgutil
 import sys
+import traceback
 from multiprocessing.process import BaseProcess
 from signal import SIGKILL
 from typing import Any
@@ -55,14 +56,18 @@ def signal(pid: int, number: int) -> None:
 
 
 def main() -> None:
-    requests = {"call": call, "start": start, "status": status, "signal": signal}
+    requests: dict[str, Any] = {"call": call, "start": start, "status": status, "signal": signal}
     print(json.dumps("ready"), flush=True)
     try:
         for line in sys.stdin:
             name, *arguments = json.loads(line)
             if name == "quit":
                 break
-            print(json.dumps(requests[name](*arguments)), flush=True)  # type: ignore[operator]
+            try:
+                reply = {"result": requests[name](*arguments)}
+            except Exception:
+                reply = {"error": traceback.format_exc()}
+            print(json.dumps(reply), flush=True)
     finally:
         for pid in children:
             signal(pid, SIGKILL)

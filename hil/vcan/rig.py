@@ -138,7 +138,10 @@ class Rig:
         if not self._ready:
             self._ready = self._reply() == "ready"
         print(json.dumps(request), file=self._agent.stdin, flush=True)
-        return self._reply()
+        reply = self._reply()
+        if "error" in reply:
+            raise RuntimeError(reply["error"])
+        return reply["result"]
 
     def _reply(self) -> Any:
         replies = self._agent.stdout

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from hil.boards.harness import Verdict
 from hil.vcan.programs import Candump, as_log, same_frames
 from iceman_edge import Detector, read_capture
 from iceman_edge.captures import write_capture
@@ -53,7 +54,9 @@ def test_the_riscv_firmware_on_its_can_controller(rig, folder, build, road):
     first = int(frames.attack.argmax())
     frames = frames[first - 500 : first + 500]
     write_capture(replace(frames, attack=None), folder / "played.log")
+    rig.warm("hil.vcan.warmup:warm", folder / "played.log")
     image = build(road.detector, "riscv", "virt-sja1000.elf")
-    trace = rig.call("hil.vcan.board:feed", str(image), str(folder / "played.log"), "vcan0")
-    assert trace[0].startswith("ready")
-    assert same_frames(checked(road.detector, trace, folder), frames)
+    paths = map(str, (image, road.detector, folder / "played.log"))
+    verdict = Verdict(*rig.call("hil.vcan.board:feed", *paths, "vcan0"))
+    assert (verdict.frames, verdict.mismatches) == (len(frames), 0)
+    assert 0 < verdict.flagged < verdict.frames
