@@ -12,7 +12,9 @@ detectors of the default budget. False frames are counted as in `benchmarks.dete
 
 The third table hardens a scikit-learn forest (depth 10, 25 trees) over ID and bytes, at the default
 budget. CICIoV2024 is split in file order, 90% and 10% of each file. For ROAD the forest learns from
-the two training captures with their labels. Every clean frame that is flagged counts.
+the two training captures with their labels. Every clean frame that is flagged counts, even the
+last injected frame of ROAD's second fuzzing capture, which is labelled clean. A ROAD masquerade
+capture has the same attack frames as its twin, so sums over ROAD count those twice.
 """
 
 from collections import Counter, defaultdict
