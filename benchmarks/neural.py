@@ -67,6 +67,13 @@ PAPER_TABLE_6 = {
     "Defense Test Set": {"accuracy": 0.9946, "precision": 0.9976, "recall": 0.9916, "f1": 0.9946},
     "Random Test Set": {"accuracy": 0.6568, "precision": 0.1860, "recall": 0.0237, "f1": 0.0421},
 }
+# Ways to make evasions: whether they are aimed, and whether they are rounded.
+EVASIONS = {
+    "aimed": (True, False),
+    "aimed, rounded": (True, True),
+    "as in the paper": (False, False),
+    "as in the paper, rounded": (False, True),
+}
 CNN_ROWS = 8_000
 ATTACKED_ROWS = 2_000
 
@@ -117,13 +124,17 @@ def as_published(
     for name, figures in ours.items():
         table.append({"set": name, "source": "paper", **PAPER_TABLE_6[name]})
         table.append({"set": name, "source": "here", **figures})
-    table.append({"set": "Random Test Set, aimed", "source": "here", **trial(detector, test)})
 
     counts = [*range(0, len(detector.features), 5), len(detector.features)]
     records = detector.encoding.records(test)
     curves = accuracy_curves(detector, records, labels(test))
     return {
         "published_table_6": table,
+        "published": [
+            {"evasions_made": name, **trial(detector, test, aimed, rounded=rounded)}
+            for name, (aimed, rounded) in EVASIONS.items()
+            if aimed or rounded
+        ],
         "published_unattacked": unattacked(detector, test),
         "published_sizes": [
             {
@@ -228,13 +239,10 @@ def main() -> None:
     }
     tables = {"default": [{"evasions_made": "aimed", **plain}]}
     if not args.quick:
-        for name, aimed, rounded in (
-            ("aimed, rounded", True, True),
-            ("as in the paper", False, False),
-            ("as in the paper, rounded", False, True),
-        ):
-            figures = trial(detector, test, aimed, rounded=rounded)
-            tables["default"].append({"evasions_made": name, **figures})
+        for name, (aimed, rounded) in EVASIONS.items():
+            if rounded or not aimed:
+                figures = trial(detector, test, aimed, rounded=rounded)
+                tables["default"].append({"evasions_made": name, **figures})
         attacks = some(test[labels(test)], ATTACKED_ROWS)
         tables["default_unattacked"] = unattacked(detector, test)
         tables["method_left_out"] = left_out(detector, train, test)

@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--recipe",
         choices=["default", "published"],
         default="default",
-        help="published: the paper's, which is slow and misses most fresh evasions",
+        help="published: the paper's, for comparison; slow, with more false alarms",
     )
     add(
         "--fpr",
