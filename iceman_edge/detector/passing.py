@@ -18,6 +18,8 @@ class _ParcelType(types.StructRef):
 class Parcel(structref.StructRefProxy):
     """Arrays that are converted once, not at every call. A kernel reads them as `.content`."""
 
+    content: tuple
+
 
 structref.define_proxy(Parcel, _ParcelType, ["content"])
 
@@ -30,7 +32,7 @@ def parcel(content: tuple) -> Parcel:
 @intrinsic
 def _borrowed(typing: Any, kind: Any) -> Any:
     def strip(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.BaseTuple):
+        if not isinstance(kind, types.Array):
             parts = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
             return context.make_tuple(builder, kind, [strip(context, builder, *p) for p in parts])
         array = context.make_array(kind)(context, builder, value)

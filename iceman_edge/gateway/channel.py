@@ -41,6 +41,7 @@ class Channel:
         silence: float = SILENCE_SECONDS,
     ) -> None:
         self.counts = Counts(name)
+        self.emits_frames = True
         self._names, self._emit, self._silence = (name,), emit, silence
         self._filters = filters or Filters()
         self._monitor, self._hash = detector.monitor(channel_map), detector.hash
@@ -67,18 +68,27 @@ class Channel:
 
     def process_messages(self, messages: Sequence[can.Message], origin: int = 0) -> None:
         """The same for messages, whose timestamps count from `origin`."""
+        if self.emits_frames or self._filters:
+            self._process_batch(messages, origin)
+            return
+        with self._lock:
+            for message in messages:
+                self.score(message, origin)
+
+    def _process_batch(self, messages: Sequence[can.Message], origin: int) -> None:
         batch = from_messages(messages)
         time, channel = batch.time + origin, np.zeros(len(batch), np.uint8)
         columns = (time, batch.id, batch.flags, batch.length, channel, batch.data)
         self.process(Frames(*columns, channels=self._names))
 
-    def score(self, message: can.Message) -> int:
+    def score(self, message: can.Message, origin: int = 0) -> int:
         """Take one message, and return its level. An ordinary frame skips the cost of a batch.
 
-        This is for a caller that has a lock of its own, no filters, and no use for `Scored`.
+        This is for a caller that holds a lock, and needs neither filters nor `Scored`.
         """
         clock, counts, data = self._clock, self.counts, message.data
-        time, flags, length = round(message.timestamp * SECOND), flags_of(message), len(data)
+        time = origin + round(message.timestamp * SECOND)
+        flags, length = flags_of(message), len(data)
         # A step of the host's clock would show in the gap, so that clock need not be read.
         if (
             flags & (ERROR | REMOTE)
@@ -88,7 +98,7 @@ class Channel:
             or clock.awaited_step
             or counts.state != "active"
         ):
-            self.process_messages([message])
+            self._process_batch([message], origin)
             return self._levels.item()
         identifier = message.arbitration_id & MAX_EXTENDED_ID
         update = self._monitor.process_one(counts.channel, time, flags, identifier, length, data)

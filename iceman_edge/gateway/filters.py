@@ -26,8 +26,11 @@ class Filters:
         rules = [_parse(part) for text in texts for part in text.split(",")]
         self._rules = np.array(rules, np.int64).reshape(-1, 3)
 
+    def __bool__(self) -> bool:
+        return len(self._rules) > 0
+
     def apply(self, frames: Frames) -> Frames:
-        if not len(self._rules):
+        if not self:
             return frames
         passes = _passes(frames.id, frames.flags, self._rules)
         return frames if passes.all() else frames[passes]

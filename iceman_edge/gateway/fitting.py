@@ -23,3 +23,8 @@ def rehearse(detector: Detector, names: Sequence[str], channel_map: Mapping[str,
     channel.process(replace(frame, channels=(names[0],)))
     none = np.zeros(0, np.int64)
     Grouper().add(none, none.astype(np.uint8), none, none.astype(np.bool_), [].__getitem__)
+
+
+def rehearse_single(detector: Detector) -> None:
+    """Load the kernel for single messages too."""
+    detector.monitor().process_one(detector.channels[0], 0, 0, 0, 0, bytearray())

@@ -20,7 +20,7 @@ from iceman_edge.gateway import systemd
 from iceman_edge.gateway.buses import BusSettings, check_map
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
 from iceman_edge.gateway.filters import Filters
-from iceman_edge.gateway.fitting import rehearse
+from iceman_edge.gateway.fitting import rehearse, rehearse_single
 from iceman_edge.gateway.sources import Source, SourceLost, open_source
 
 BUFFER_BYTES = 16 << 20
@@ -127,6 +127,7 @@ class Gateway:
             receivers = []
             with ExitStack() as opened:
                 for bus, channel in zip(self._buses, self.channels, strict=True):
+                    channel.emits_frames = any(o.sink.takes_frames for o in self.dispatcher.outlets)
                     receivers.append(Receiver(channel, partial(self.open, bus, channel)))
                     opened.callback(receivers[-1].close)
                 opened.pop_all()
@@ -166,6 +167,8 @@ class Gateway:
     def _load(self) -> Detector:
         detector = Detector.load(self.path)
         rehearse(detector, self._names, self._map)
+        if any(bus.interface != "socketcan" for bus in self._buses):
+            rehearse_single(detector)
         return detector
 
     def _reload(self) -> None:

@@ -30,8 +30,9 @@ def virtual(name):
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, takes_frames=True):
     gateway, seen = Gateway(*arguments, silence=600), Recorder()
+    seen.takes_frames = takes_frames
     gateway.dispatcher.add(seen)
     with ThreadPoolExecutor() as pool:
         run = pool.submit(gateway.run)
@@ -58,11 +59,16 @@ def test_stopping_scores_what_has_arrived_and_closes_incidents(detector, detecto
     assert seen.health()[-1].details["channels"][0]["frames"] == len(attacked)
 
 
-def test_an_adapter_that_counts_from_power_on_gets_the_hosts_date(detector_file, attacked):
-    with running(detector_file, [virtual("car")]) as (_, seen):
+@pytest.mark.parametrize("takes_frames", [True, False])
+def test_an_adapter_that_counts_from_power_on_gets_the_hosts_date(
+    detector_file, attacked, takes_frames
+):
+    with running(detector_file, [virtual("car")], takes_frames=takes_frames) as (_, seen):
         send("car", replace(attacked, time=attacked.time - attacked.time[0]))
     (alert,) = seen.alerts()
     assert abs(alert.incident.start - now()) < 600 * SECOND
+    assert seen.actions() == ["started", "stopped"]
+    assert seen.health()[-1].details["channels"][0]["levels"] == [len(attacked) - 20, 20, 0, 0]
 
 
 def test_channels_map_to_those_of_training(detector, drive, tmp_path):
