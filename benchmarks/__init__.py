@@ -1,1 +1,1 @@
-"""Measurements beside peers. Run each as python -m benchmarks.NAME."""
+"""Measurements beside peers. Run each as python -m benchmarks.NAME; see docs/benchmarks.md."""

@@ -7,6 +7,7 @@ of `--repeats` runs (one for the long log). "First run" starts from an empty ker
 
 import os
 import tempfile
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -45,7 +46,9 @@ def commands(folder: Path, count: int) -> dict[str, tuple[object, ...]]:
     }
 
 
-def measure(folder: Path, long: int, repeats: int) -> list[Row]:
+def measure(
+    folder: Path, long: int, repeats: int, only: Collection[str] | None = None
+) -> list[Row]:
     drive = folder / "drive.log"
     write_capture(replace(load("recan/giulia_drive2.csv.gz"), attack=None), drive)
     whole_process(*ICEMAN, "train", drive, "-o", folder / "car.iceman", repeats=1)
@@ -54,6 +57,8 @@ def measure(folder: Path, long: int, repeats: int) -> list[Row]:
     sizes = {count: commands(folder, count) for count in (long // 10, long)}
     rows = []
     for name, words in short.items():
+        if only and name not in only:
+            continue
         with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
             row = {"command": name, "first run, s": whole_process(*ICEMAN, *words, repeats=1)[0]}
         row[f"{SHORT:,} frames, s"] = whole_process(*ICEMAN, *words, repeats=repeats)[0]
@@ -68,9 +73,10 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--frames", type=int, default=10_000_000, help="in the long log")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", metavar="COMMAND")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        show(measure(Path(folder), args.frames, args.repeats), args.json)
+        show(measure(Path(folder), args.frames, args.repeats, args.only), args.json)
 
 
 if __name__ == "__main__":
