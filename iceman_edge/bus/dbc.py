@@ -64,7 +64,10 @@ def read_dbc(path: StrPath) -> Database:
     logging.getLogger("cantools").setLevel(logging.ERROR)
     try:
         # Overlapping signals are common, and harmless here: each is taken by its position.
-        loaded = cantools.database.load_file(path, database_format="dbc", strict=False)
+        # Bytes that are not UTF-8 are replaced; in cp1252 files they stand in comments and units.
+        loaded = cantools.database.load_file(
+            path, database_format="dbc", encoding="utf-8-sig", strict=False
+        )
     except cantools.database.UnsupportedDatabaseFormatError as error:
         raise InputError(f"{path}: not a DBC file that cantools can read: {error}") from error
     assert isinstance(loaded, cantools.database.Database)
@@ -72,13 +75,21 @@ def read_dbc(path: StrPath) -> Database:
         raise InputError(f"{path}: the DBC file declares no message")
     protocol = loaded.dbc.attributes.get("ProtocolType") if loaded.dbc else None
     j1939 = protocol is not None and str(protocol.value).upper() == "J1939"
-    return Database([_declare(message, j1939) for message in loaded.messages])
+    messages = []
+    for message in loaded.messages:
+        try:
+            messages.append(_declare(message, j1939))
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"{path}: message {message.name}: {error}") from error
+    return Database(messages)
 
 
 def _declare(message: "cantools_can.Message", j1939: bool) -> Declared:
+    if message.length < 0:
+        raise ValueError(f"its length is {message.length}")
     length = min(message.length, 64)
-    pairs = [(source, _signal(source)) for source in message.signals]
-    pairs = [(source, s) for source, s in pairs if s.bits and max(s.bits) < 8 * length]
+    pairs = [(src, _signal(src)) for src in message.signals if 0 < src.length <= 8 * length]
+    pairs = [(source, s) for source, s in pairs if min(s.bits) >= 0 and max(s.bits) < 8 * length]
     selectors = [s.bits for source, s in pairs if source.is_multiplexer]
     multiplexer = (0, 0)
     if len(selectors) == 1 and len({bit >> 3 for bit in selectors[0]}) == 1:
@@ -90,7 +101,8 @@ def _declare(message: "cantools_can.Message", j1939: bool) -> Declared:
         extended=message.is_extended_frame,
         j1939=j1939,
         length=length,
-        period=round((message.cycle_time or 0) * 1000),
+        # The attribute has whatever type the file defines for it, which may be a string.
+        period=round(float(message.cycle_time or 0) * 1000),
         signals=tuple(signal for _, signal in pairs),
         multiplexer=multiplexer,
         # J1939 sends "not available" and "error" as values above a signal's maximum.
@@ -99,6 +111,8 @@ def _declare(message: "cantools_can.Message", j1939: bool) -> Declared:
 
 
 def _signal(source: "cantools_can.Signal") -> Signal:
+    if not math.isfinite(source.scale):
+        raise ValueError(f"the factor of {source.name} is not finite")
     if source.byte_order == "little_endian":
         bits = tuple(range(source.start, source.start + source.length))
     else:

@@ -1,6 +1,7 @@
 """Builds a bus profile from clean traffic and, where there is one, a DBC."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -41,15 +42,9 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
             f"the clean traffic has {len(rows_of):,} IDs, and the limit is {MAX_MESSAGES:,}; "
             "does it hold an unlabelled fuzzing attack?"
         )
-    clocks = [
-        (
-            number,
-            frames.channels.index(stretch.channels[stretch.channel[0]]),
-            int(np.ptp(stretch.time)),
-        )
-        for number, stretch in enumerate(stretches)
-        if stretch.timed
-    ]
+    timed = np.array([stretch.timed for stretch in stretches])
+    spans = np.array([np.ptp(stretch.time) for stretch in stretches])
+    channel_of = frames.channel[np.searchsorted(stretch_of, np.arange(len(stretches)))]
     messages = np.zeros(len(rows_of), MESSAGE).view(np.recarray)
     pages: list[_Page] = []
     declarations = []
@@ -61,9 +56,8 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
         rows = rows[~remote]
         _learn_forms(message, frames.length[rows], remote.any(), declared)
         times, stretch = frames.time[rows], stretch_of[rows]
-        own = [(number, span) for number, channel, span in clocks if channel == message.channel]
-        runs = [times[slice(*np.searchsorted(stretch, (n, n + 1)))] for n, _ in own]
-        learn_period(message, runs, [span for _, span in own], declared.period if declared else 0)
+        runs = _runs(times, stretch, timed & (channel_of == message.channel), spans)
+        learn_period(message, *runs, declared.period if declared else 0)
         data = frames[rows].payload(message.width)[:, : message.width].copy()
         _learn_integrity(message, data, (np.diff(stretch) == 0), np.diff(times))
         message.first_page = len(pages)
@@ -75,12 +69,27 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
         tuple(declared.name if declared else "" for declared in declarations),
         tuple(declared.signals if declared else () for declared in declarations),
     )
-    timed = [stretch.timed for stretch in stretches]
-    if any(timed):
-        frames = frames if all(timed) else frames[np.array(timed)[stretch_of]]
+    if timed.any():
+        frames = frames if timed.all() else frames[timed[stretch_of]]
         starts = np.cumsum([0, *(len(stretch) for stretch in stretches if stretch.timed)])
         learn_margins(profile.tables, profile.find(frames), frames, starts)
     return profile
+
+
+def _runs(
+    times: np.ndarray, stretch: np.ndarray, own: np.ndarray, spans: np.ndarray
+) -> tuple[list[np.ndarray], list[int]]:
+    """A message's times in each of the stretches that `own` marks, and how long those last.
+
+    Of the stretches that lack the message only the longest tells anything, and only it is listed.
+    """
+    edges = np.flatnonzero(np.diff(stretch, prepend=-1, append=-1)).tolist()
+    runs = {stretch[a]: times[a:b] for a, b in pairwise(edges) if own[stretch[a]]}
+    lacking = own.copy()
+    lacking[list(runs)] = False
+    if lacking.any():
+        runs[np.where(lacking, spans, -1).argmax()] = times[:0]
+    return list(runs.values()), spans[list(runs)].tolist()
 
 
 def _add_unseen(rows_of: dict[int, np.ndarray], dbc: Database) -> None:

@@ -187,3 +187,36 @@ def test_j1939_is_named_by_pgn_and_timed_by_sender(shared):
 def test_a_dbc_that_cannot_be_read_is_named(shared):
     with pytest.raises(InputError, match=r"hyundai_kona\.dbc: not a DBC file that cantools can"):
         read_dbc(shared / "data/dbc/hyundai_kona.dbc")
+
+
+ONE_SIGNAL = 'BO_ 256 M: 8 A\n SG_ S : 8|8@1+ (1,0) [0|100] "°C" A\n'
+CYCLE_AS_TEXT = 'BA_DEF_ BO_ "GenMsgCycleTime" STRING ;\nBA_ "GenMsgCycleTime" BO_ 256 "{}";'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_a_dbc_reads_alike_however_it_was_saved(tmp_path, encoding):
+    path = write_dbc(tmp_path, ONE_SIGNAL + CYCLE_AS_TEXT.format(20))
+    path.write_text(path.read_text(), encoding)
+    [message] = read_dbc(path).messages
+    assert (message.period, message.signals[0].name, len(message.limits)) == (20_000, "S", 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "BO_ 256 M: -1 A",
+        ONE_SIGNAL.replace("(1,0)", "(1e999,0)"),
+        ONE_SIGNAL + CYCLE_AS_TEXT.format("fast"),
+    ],
+)
+def test_a_message_that_makes_no_sense_is_named(tmp_path, body):
+    with pytest.raises(InputError, match=r"bus\.dbc: message M: "):
+        read_dbc(write_dbc(tmp_path, body))
+
+
+@pytest.mark.parametrize(("frames_without", "watched"), [(100, True), (300, False)])
+def test_silence_is_watched_unless_a_long_stretch_lacks_the_id(frames_without, watched):
+    zeros = np.zeros((300, 1), np.uint8)
+    lacking = [cyclic(2, zeros[:count]) for count in (10, frames_without, 20)]
+    messages = learn_profile([*lacking, cyclic(1, zeros)]).tables.messages
+    assert bool(messages[0]["silence"]) == watched
