@@ -104,6 +104,8 @@ def _foreign_frames(frames: Frames, random: np.random.Generator) -> Iterator[Fra
         spacing = (250, 2000, 30_000)[number % 3]
         times = start + spacing * np.arange(4 * _MOST_FLOODED)
         times = times[times <= min(start + (starts[1] - starts[0]) / 2, frames.time[-1])]
+        if not len(times):  # a short stretch whose clock steps back
+            continue
         row = int(random.integers(len(frames)))
         burst = _copies(frames, row, times)
         extended = burst.flags[0] & EXTENDED

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.bus import signs
 from iceman_edge.bus.budget import Budget, Reach
-from iceman_edge.bus.clocks import with_usable_clock
+from iceman_edge.bus.clocks import check_order, with_usable_clock
 from iceman_edge.bus.profile import Profile
 from iceman_edge.bus.tracker import new_state, track_all
 from iceman_edge.captures.flows import FlowTable
@@ -87,6 +87,7 @@ class BusFeatures:
 
     def fitted(self, frames: Frames) -> Frames:
         """The frames with the profile's channel numbers, and payloads wide enough for it."""
+        check_order(frames)
         frames = ChannelMatcher(self.channels).renumber(with_usable_clock(frames))
         return replace(frames, data=frames.payload(self.profile.width))
 

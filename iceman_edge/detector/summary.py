@@ -71,7 +71,7 @@ def format_summary(detector: Detector) -> str:
     ]
     try:
         lines += _training(summary) if detector.report else []
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise InputError(f"the detector's training report is not valid: {error!r}") from error
     shown = [
         label if label != before else ""

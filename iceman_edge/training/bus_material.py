@@ -4,6 +4,7 @@ Every capture is cut into five blocks of time. A block is measured against the p
 four, so clean rows show the novelty that the finished detector will meet. The last is held out.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,13 +14,14 @@ from numpy.typing import NDArray
 from iceman_edge.bus import priors
 from iceman_edge.bus import signs as s
 from iceman_edge.bus.budget import Budget
+from iceman_edge.bus.clocks import check_order
 from iceman_edge.bus.dbc import Database
 from iceman_edge.bus.learning import learn_profile
 from iceman_edge.bus.synthesis import attacked_samples
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
-from iceman_edge.frames import Frames
+from iceman_edge.frames import EXTENDED, Frames
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
 from iceman_edge.training.material import (
@@ -65,6 +67,15 @@ def bus_material(
         raise InputError(
             f"a bus profile needs at least {LEAST_FRAMES} clean frames, and there are {count}"
         )
+    if max(map(len, clean)) < FOLDS:
+        raise InputError(f"the captures are too short: none has {FOLDS} clean frames")
+    for frames in clean:
+        check_order(frames)
+    if dbc and not any(_declares_any(dbc, frames) for frames in clean):
+        logging.getLogger(__name__).warning(
+            "no message of the DBC is in the captures, yet its IDs will pass as known; "
+            "is it the DBC of this bus?"
+        )
     folds = []
     with progress("Learning the bus", FOLDS + 1) as advance:
         whole = BusFeatures(learn_profile(clean, dbc))
@@ -90,6 +101,11 @@ def bus_material(
     most = np.full_like(least, s.MOST)
     feared = Examples(most, np.ones(len(least), bool), least, most)
     return Material(whole, training, weights, last.examples(), quiet, harmless, feared, True)
+
+
+def _declares_any(dbc: Database, frames: Frames) -> bool:
+    _, firsts = np.unique(frames.id, return_index=True)
+    return any(dbc.find(int(frames.id[i]), bool(frames.flags[i] & EXTENDED)) for i in firsts)
 
 
 def _block(frames: Frames, fold: int) -> slice:

@@ -10,6 +10,7 @@ from scipy.special import gammaincinv
 from iceman_edge.alerts.incidents import QUIET
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import Ints
+from iceman_edge.regions.grader import Grader
 from iceman_edge.training.material import QuietTraffic
 
 HOUR = 3600
@@ -33,35 +34,42 @@ def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
     return len(keys) - int(follows.sum())
 
 
-def calibrate(
-    ensemble: Ensemble, quiet: QuietTraffic, attacks: Ints, per_hour: float | None
-) -> tuple[Ensemble, dict[str, Any]]:
-    """Raise the threshold until the budget is met, or too many `attacks` would slip past.
+def _allowed(quiet: QuietTraffic, per_hour: float) -> float:
+    return per_hour * (quiet.seconds or len(quiet.rows) / _UNTIMED_FRAMES_PER_SECOND) / HOUR
 
-    With no budget, only measure. The bound rests on the count before any choice was made on it.
+
+def calibrate(ensemble: Ensemble, quiet: QuietTraffic, attacks: Ints, per_hour: float) -> Ensemble:
+    """Raise the threshold until the budget is met, or too many `attacks` would slip past."""
+    known = np.where(quiet.strangers, 0, ensemble.margin(quiet.rows))
+    caught = np.sort(ensemble.margin(attacks))
+    caught = caught[caught > 0]
+    ceiling = caught[int(len(caught) * (1 - _LEAST_RECALL_KEPT))] if len(caught) else 0
+    candidates, raised = np.unique(known[(known > 0) & (known < ceiling)]), 0
+    for candidate in candidates[::-1][:: len(candidates) // 256 + 1][::-1].tolist():
+        if _incidents(quiet, known > raised) <= _allowed(quiet, per_hour):
+            break
+        raised = candidate
+    return replace(ensemble, bias=ensemble.bias - raised)
+
+
+def measure(
+    fitted: Ensemble, grader: Grader, quiet: QuietTraffic, per_hour: float | None
+) -> dict[str, Any]:
+    """The false alarms of the finished `grader`, whose regions can raise some of their own.
+
+    The bound also counts those of the `fitted` ensemble, before any choice was made on them.
     """
-    margins = ensemble.margin(quiet.rows)
-    known = np.where(quiet.strangers, 0, margins)
-    seconds = quiet.seconds or len(margins) / _UNTIMED_FRAMES_PER_SECOND
-    raised = 0
-    if per_hour is not None:
-        caught = np.sort(ensemble.margin(attacks))
-        caught = caught[caught > 0]
-        ceiling = caught[int(len(caught) * (1 - _LEAST_RECALL_KEPT))] if len(caught) else 0
-        candidates = np.unique(known[(known > 0) & (known < ceiling)])
-        for candidate in candidates[::-1][:: len(candidates) // 256 + 1][::-1].tolist():
-            if _incidents(quiet, known > raised) <= per_hour * seconds / HOUR:
-                break
-            raised = candidate
-    before, after = _incidents(quiet, margins > 0), _incidents(quiet, margins > raised)
-    return replace(ensemble, bias=ensemble.bias - raised), {
-        "frames": len(margins),
+    flagged = grader.levels(quiet.rows) > 0
+    ever_flagged = flagged | fitted.predict(quiet.rows)
+    before, after = _incidents(quiet, ever_flagged), _incidents(quiet, flagged)
+    return {
+        "frames": len(flagged),
         "seconds": quiet.seconds,
         "budget_per_hour": per_hour,
-        "budget_met": None if per_hour is None else after <= per_hour * seconds / HOUR,
-        "false_frames_before": int((margins > 0).sum()),
+        "budget_met": None if per_hour is None else after <= _allowed(quiet, per_hour),
+        "false_frames_before": int(ever_flagged.sum()),
         "false_incidents_before": before,
-        "false_frames": int((margins > raised).sum()),
+        "false_frames": int(flagged.sum()),
         "false_incidents": after,
         "unknown_id_frames": int(quiet.strangers.sum()),
         "bound_per_hour": hourly_bound(before, quiet.seconds) if quiet.seconds else None,

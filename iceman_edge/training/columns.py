@@ -13,20 +13,23 @@ _HEADER_NAMES = {
 }
 _BYTE_NAME = re.compile(r"(?:databyte|data|byte|d|b)(\d{1,2})")
 _BYTES = tuple(f"byte{b}" for b in range(8))
+_FROM_ONE = ([*range(1, 9)], [*range(1, 65)])
 _HOW = "list its inputs in order, as with --columns id,dlc,byte0..byte7"
 
 
 def frame_columns(model: NativeModel, given: Sequence[str] | None) -> tuple[str, ...]:
     """Names of frame features. Bytes named from 1 to 8, as in some data sets, count from 0 here."""
     if given:
-        return _checked(model, tuple(_feature(name, 0) for name in _expanded(given)))
+        names = _checked(model, tuple(_expanded(given)))
+        if _byte_numbers(names) in _FROM_ONE:
+            raise InputError(f"--columns numbers the bytes from 0, not from 1; {_HOW}")
+        return tuple(_feature(name, 0) for name in names)
     if model.feature_names is None:
         if model.n_features not in (8, 9):
             raise InputError(f"the model does not name its {model.n_features} inputs; {_HOW}")
         return ("id", *_BYTES)[-model.n_features :]
-    found = [_BYTE_NAME.fullmatch(_plain(name)) for name in model.feature_names]
-    numbers = [int(match[1]) for match in found if match]
-    if numbers and 0 not in numbers and sorted(numbers) not in ([*range(1, 9)], [*range(1, 65)]):
+    numbers = _byte_numbers(model.feature_names)
+    if numbers and 0 not in numbers and numbers not in _FROM_ONE:
         raise InputError(f"the model's bytes could be numbered from 0 or from 1; {_HOW}")
     return tuple(_feature(name, min(numbers, default=0)) for name in model.feature_names)
 
@@ -55,9 +58,13 @@ def _checked(model: NativeModel, names: tuple[str, ...]) -> tuple[str, ...]:
 def _expanded(names: Sequence[str]) -> list[str]:
     expanded = []
     for name in names:
-        span = re.fullmatch(r"byte(\d{1,2})\.\.(?:byte)?(\d{1,2})", name.lower())
+        span = re.fullmatch(r"byte(\d{1,2})\.\.(?:byte)?(\d{1,2})", name.strip().lower())
         expanded += [f"byte{b}" for b in range(int(span[1]), int(span[2]) + 1)] if span else [name]
     return expanded
+
+
+def _byte_numbers(names: Sequence[str]) -> list[int]:
+    return sorted(int(match[1]) for name in names if (match := _BYTE_NAME.fullmatch(_plain(name))))
 
 
 def _plain(name: str) -> str:

@@ -1,5 +1,6 @@
 """Gathers what the user gave to train on."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -37,7 +38,13 @@ def gather(
     captures = [with_usable_clock(frames) for frames in captures if len(frames)]
     if not captures:
         raise InputError("there are no frames to train on")
-    if all(len(frames.channels) == 1 for frames in captures):
-        return [replace(frames, channels=captures[0].channels) for frames in captures]
     channels = tuple(dict.fromkeys(name for frames in captures for name in frames.channels))
+    if all(len(frames.channels) == 1 for frames in captures):
+        if len(channels) > 1:
+            logging.getLogger(__name__).warning(
+                "the channels %s are taken to be one bus, since each capture has only one; "
+                "to keep buses apart, give them in one capture",
+                ", ".join(map(ascii, channels)),
+            )
+        return [replace(frames, channels=channels[:1]) for frames in captures]
     return [frames.on_channels(channels) for frames in captures]

@@ -27,7 +27,7 @@ from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.regions.table import MAX_BOXES
 from iceman_edge.training import columns as model_columns
 from iceman_edge.training.bus_material import bus_material
-from iceman_edge.training.calibration import calibrate
+from iceman_edge.training.calibration import calibrate, measure
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.material import Material, join, seconds_of, select, thinned, unmoved
 from iceman_edge.training.row_material import flow_material, frame_material
@@ -70,14 +70,14 @@ def train(
     budget = as_budget(budget, dbc)
     database = read_dbc(dbc) if dbc else None
     data, random = gather(captures, options), np.random.default_rng(seed)
+    if database and (features != "bus" or isinstance(data[0], FlowTable)):
+        raise InputError("a DBC serves the bus features only")
     if isinstance(data[0], FlowTable):
         material = flow_material(data, budget)
     elif features == "frame":
         material = frame_material(FrameFeatures.fitting(data), data, budget, random)
     else:
         material = bus_material(data, database, budget, random, rule == "paper")
-    if database and material.features.kind != "bus":
-        raise InputError("a DBC serves the bus features only")
 
     report = {"model": model, "seed": seed, "data": _describe(data)}
     target = false_alarms if rule == "certified" else None
@@ -174,7 +174,7 @@ def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> E
 
 
 def _finish(
-    ensemble: Ensemble,
+    fitted: Ensemble,
     material: Material,
     budget: Budget,
     rule: str,
@@ -183,10 +183,9 @@ def _finish(
     seed: int,
     report: dict[str, Any],
 ) -> Detector:
-    held_out, calibration = material.held_out, None
-    if material.quiet:
-        attacks = held_out.rows[held_out.attack]
-        ensemble, calibration = calibrate(ensemble, material.quiet, attacks, false_alarms)
+    ensemble, held_out, quiet = fitted, material.held_out, material.quiet
+    if quiet and false_alarms is not None:
+        ensemble = calibrate(fitted, quiet, held_out.rows[held_out.attack], false_alarms)
     harmless = material.harmless[~ensemble.predict(material.harmless)]
     training = join([material.training, unmoved(harmless), material.feared])
     grader, hardening = rules.harden(
@@ -199,7 +198,7 @@ def _finish(
     grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
     report = report | {
         "synthetic_attacks": material.synthetic,
-        "calibration": calibration,
+        "calibration": measure(fitted, grader, quiet, false_alarms) if quiet else None,
         "hardening": hardening,
         "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }

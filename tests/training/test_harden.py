@@ -77,3 +77,11 @@ def test_a_model_of_flows_keeps_its_verdicts():
     inputs = pd.DataFrame({"c": values[:, 2], "a": values[:, 0]})
     model = forest(inputs, table.attack)
     assert np.array_equal(verdicts(iceman_edge.harden(model, table), table), model.predict(inputs))
+
+
+def test_listed_columns_count_bytes_from_0_and_may_have_spaces(frames):
+    model = forest(np.column_stack([frames.id, frames.data]), frames.attack)
+    with pytest.raises(InputError, match="from 0, not from 1"):
+        iceman_edge.harden(model, frames, columns=["id", "byte1..byte8"])
+    detector = iceman_edge.harden(model, frames, columns=["id", " byte0..byte7"])
+    assert detector.features.names[-1] == "byte7"

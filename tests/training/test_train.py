@@ -11,7 +11,8 @@ from iceman_edge.captures import write_capture
 from iceman_edge.captures.flows import FlowTable, write_flows
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.frames import SECOND, Frames
-from iceman_edge.training.calibration import calibrate, hourly_bound
+from iceman_edge.regions.grader import Grader
+from iceman_edge.training.calibration import calibrate, hourly_bound, measure
 from iceman_edge.training.material import QuietTraffic
 from tests.vehicles import detector, during
 
@@ -140,14 +141,59 @@ def quiet_hour(values):
 STAIRS = Ensemble.from_trees([(0, step, 0, 1) for step in range(9)], 0, 1)
 
 
+def calibrated(quiet, attacks, budget):
+    ensemble = calibrate(STAIRS, quiet, attacks, budget)
+    return ensemble, measure(STAIRS, Grader(ensemble), quiet, budget)
+
+
 @pytest.mark.parametrize(("budget", "threshold"), [(5, 0), (2, 1), (1, 2), (0, 3)])
 def test_the_threshold_rises_just_enough_for_the_budget(budget, threshold):
     attacks = np.full((100, 1), 9, np.int32)
-    ensemble, measured = calibrate(STAIRS, quiet_hour([0, 1, 1, 2, 3]), attacks, budget)
+    ensemble, measured = calibrated(quiet_hour([0, 1, 1, 2, 3]), attacks, budget)
     assert (ensemble.bias, measured["budget_met"]) == (-threshold, True)
     assert measured["bound_per_hour"] == hourly_bound(4, 3600) == pytest.approx(9.154, abs=0.001)
 
 
 def test_the_budget_is_given_up_before_the_attacks_are():
-    ensemble, measured = calibrate(STAIRS, quiet_hour([1, 8]), np.full((100, 1), 5, np.int32), 0)
+    ensemble, measured = calibrated(quiet_hour([1, 8]), np.full((100, 1), 5, np.int32), 0)
     assert (ensemble.bias, measured["budget_met"], measured["false_incidents"]) == (-1, False, 1)
+
+
+def test_the_false_alarms_of_regions_are_counted():
+    drive = vehicle.simulate(6)
+    trained = iceman_edge.train(drive, rule="paper", trees=8)
+    measured = trained.report["calibration"]
+    assert (trained.score(drive) == 2).mean() > 0.5
+    assert measured["false_frames"] > measured["frames"] / 2
+
+
+def test_captures_too_short_to_cut_into_blocks_are_refused():
+    drive = vehicle.simulate(2)
+    with pytest.raises(InputError, match="too short"):
+        iceman_edge.train([drive[at : at + 3] for at in range(0, 600, 3)])
+
+
+def test_a_capture_sorted_newest_first_is_refused():
+    with pytest.raises(InputError, match="newest first"):
+        iceman_edge.train(vehicle.simulate(2)[::-1])
+
+
+def test_a_short_stretch_whose_clock_steps_back_does_no_harm():
+    drive = vehicle.simulate(3)
+    assert not iceman_edge.train([drive, drive[:20][::-1]], trees=8).score(drive).any()
+
+
+def test_what_may_be_a_mix_up_is_warned_of(caplog):
+    drive = vehicle.simulate(3)
+    iceman_edge.train([drive, drive], dbc=vehicle.DBC, trees=8)
+    assert not caplog.text
+    other = replace(drive, id=drive.id + 1)
+    iceman_edge.train([other, replace(other, channels=("can1",))], dbc=vehicle.DBC, trees=8)
+    assert "'can0', 'can1' are taken to be one bus" in caplog.text
+    assert "no message of the DBC is in the captures" in caplog.text
+
+
+def test_a_report_with_impossible_numbers_is_named(iceman, tmp_path):
+    data = detector().report["data"] | {"seconds": 10**400}
+    replace(detector(), report=detector().report | {"data": data}).save(tmp_path / "d.iceman")
+    assert "report is not valid" in iceman("inspect", tmp_path / "d.iceman").err
