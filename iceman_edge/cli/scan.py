@@ -1,10 +1,12 @@
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import count
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from iceman_edge.cli import BAD_INPUT, INTERRUPTED
 from iceman_edge.cli.channels import add_map_argument
@@ -34,7 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_read_arguments(parser)
 
 
-def _announcer(args: argparse.Namespace, detector_hash: str) -> "Callable[[Update], None] | None":
+def _say(args: argparse.Namespace, line: str, stream: TextIO) -> None:
+    """Print. If the reader leaves, as `head` does, files and the exit status are still owed.
+
+    A scan of standard input ends there, because it might otherwise never end.
+    """
+    try:
+        print(line, file=stream, flush=True)
+    except BrokenPipeError:
+        if "-" in args.captures or not (args.levels or args.html or args.fail_on_alert):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _announcer(
+    args: argparse.Namespace, detector_hash: str, text: TextIO
+) -> "Callable[[Update], None] | None":
     """Prints incidents as they happen, where the output is a stream."""
     from iceman_edge.alerts import ecs
     from iceman_edge.alerts.events import Alert
@@ -45,11 +62,11 @@ def _announcer(args: argparse.Namespace, detector_hash: str) -> "Callable[[Updat
     def as_json(update: "Update") -> None:
         for opened, incidents in ((True, update.opened), (False, update.closed)):
             for incident in incidents:
-                print(ecs.line(Alert(incident, opened, detector_hash)), flush=True)
+                _say(args, ecs.line(Alert(incident, opened, detector_hash)), sys.stdout)
 
     def as_text(update: "Update") -> None:
         for incident in update.opened:
-            print(incident_line(next(numbers), incident, incident.start != 0, False), flush=True)
+            _say(args, incident_line(next(numbers), incident, incident.start != 0, False), text)
 
     return as_json if args.jsonl else as_text if "-" in args.captures and not args.json else None
 
@@ -63,11 +80,15 @@ def run(args: argparse.Namespace) -> int:
 
     for output in filter(None, [args.levels, args.html]):
         check_output(output, [args.detector, *args.captures])
+    if args.levels and args.html and Path(args.levels).resolve() == Path(args.html).resolve():
+        raise InputError(f"{args.html}: --levels and --html cannot share a file")
+    if args.levels == "-" and args.jsonl:
+        raise InputError("--levels - and --jsonl cannot share standard output")
     detector = Detector.load(args.detector)
     scanner = Scanner(detector, read_options(args), dict(args.map), bool(args.html))
-    announce, results = _announcer(args, detector.hash), []
     noun = "flow" if detector.features.kind == "flow" else "frame"
     text = sys.stderr if args.jsonl or args.levels == "-" else sys.stdout
+    announce, results = _announcer(args, detector.hash, text), []
     with ExitStack() as stack:
         levels = args.levels and stack.enter_context(open_output(args.levels))
         if args.dask:
@@ -77,12 +98,12 @@ def run(args: argparse.Namespace) -> int:
             results.append(result)
             if not args.json and (result.frames or not result.error):
                 for number, incident in enumerate([] if announce else result.incidents, 1):
-                    print(printing.incident_line(number, incident, result.timed), file=text)
-                print("\n".join(printing.summary_lines(result, noun)), file=text, flush=True)
+                    _say(args, printing.incident_line(number, incident, result.timed), text)
+                _say(args, "\n".join(printing.summary_lines(result, noun)), text)
             if result.interrupted:
                 break
         if args.json:
-            print(json.dumps(printing.document(detector.hash, results)), file=text)
+            _say(args, json.dumps(printing.document(detector.hash, results)), text)
         if args.html and any(result.frames for result in results):
             from iceman_edge.evaluation.report import write_report
 

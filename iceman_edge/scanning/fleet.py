@@ -39,7 +39,7 @@ def scan_files(
         for path in paths:
             with tempfile.TemporaryFile() as draft:
                 result = scanner.scan(path, _naming(path, draft.write), announce)
-                if not result.error:
+                if result.complete:
                     draft.seek(0)
                     shutil.copyfileobj(draft, levels)
             yield result
@@ -78,7 +78,7 @@ def _side_by_side(
             result.file = path
             if result.survey:
                 result.survey.name = path
-            if levels and not result.error:
+            if levels and result.complete:
                 write = _naming(path, levels.write) if len(paths) > 1 else levels.write
                 for chunk in chunks:
                     write(zlib.decompress(chunk))
@@ -97,5 +97,9 @@ def dask_cluster(address: str) -> Iterator[None]:
         from distributed import Client
     except ImportError as error:
         raise InputError('--dask needs the dask extra: pip install ".[dask]"') from error
-    with Client(address), parallel_config(backend="dask"):
+    try:
+        client = Client(address)
+    except ValueError as error:
+        raise InputError(f"--dask {address}: {error}") from error
+    with client, parallel_config(backend="dask"):
         yield

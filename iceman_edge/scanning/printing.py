@@ -27,7 +27,7 @@ def incident_line(number: int, incident: Incident, timed: bool, closed: bool = T
 def summary_lines(result: Result, noun: str) -> list[str]:
     """A file that was read only in part is never said to have no incident."""
     found = "" if noun == "flow" else f", {counted(len(result.incidents), 'incident')}"
-    if result.error or result.interrupted:
+    if not result.complete:
         found = f"{found if result.incidents else ''} before it stopped: the rest was NOT scanned"
     errors = f" and {counted(result.error_frames, 'error frame')}" if result.error_frames else ""
     lines = [f"{printable(result.file)}: {counted(result.frames, noun)}{errors}{found}"]

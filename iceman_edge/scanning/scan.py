@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from iceman_edge.alerts import levels_csv
 from iceman_edge.alerts.incidents import Incident
 from iceman_edge.alerts.wording import counted
+from iceman_edge.bus.clocks import check_order
 from iceman_edge.captures import read_batches
 from iceman_edge.captures.flows import read_flows
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
@@ -50,6 +51,10 @@ class Result:
         return int(self.levels.sum())
 
     @property
+    def complete(self) -> bool:
+        return not (self.error or self.interrupted)
+
+    @property
     def alerts(self) -> bool:
         return bool(self.incidents) or bool(self.levels[1:].any())
 
@@ -60,7 +65,7 @@ class Result:
             "error_frames": self.error_frames,
             "levels": self.levels.tolist(),
             "incidents": len(self.incidents),
-            "complete": not (self.error or self.interrupted),
+            "complete": self.complete,
             "error": self.error,
             "notes": self.notes,
         }
@@ -110,10 +115,11 @@ class Scanner:
         """Returns the incidents that closed at the end."""
         monitor, longest = self.detector.monitor(self.channel_map), 0
         batches = read_batches(result.file, self.options)
+        channels: tuple[str, ...] = ()
         try:
-            while (scored := _next_batch(batches, monitor, result)) is not None:
+            while (scored := self._next_batch(batches, monitor, result)) is not None:
                 frames, update = scored
-                longest = max(longest, int(frames.length.max()))
+                longest, channels = max(longest, int(frames.length.max())), frames.channels
                 if write_levels:
                     write_levels(levels_csv.format_levels(frames, update.levels))
                 if announce:
@@ -125,7 +131,8 @@ class Scanner:
         closing = monitor.finish()
         if announce:
             announce(closing)
-        result.notes = self._notes(result, monitor, longest) if result.frames else []
+        if result.frames:
+            result.notes = self._notes(result, monitor, longest) + self._map_notes(channels)
         return closing
 
     def _scan_flows(
@@ -167,28 +174,38 @@ class Scanner:
             )
         return notes
 
+    def _map_notes(self, channels: tuple[str, ...]) -> list[str]:
+        return [
+            f"channel {name} was skipped: its frames were NOT checked, and count as level 0"
+            if name in channels
+            else f"--map names {name}, but it has no such channel"
+            for name, trained in (self.channel_map or {}).items()
+            if name not in channels or not trained
+        ]
 
-def _next_batch(
-    batches: Iterator[Frames], monitor: Monitor, result: Result
-) -> tuple[Frames, Update] | None:
-    """Read and score a batch into `result`. Only faults of the input are caught here."""
-    try:
-        frames = next(batches, None)
-    except (InputError, OSError) as error:
-        result.error = describe(error)
-        return None
-    if frames is None:
-        return None
-    try:
-        update = monitor.process(frames)
-    except InputError as error:
-        result.error = f"{result.file}: {error}"
-        return None
-    errors = int(np.count_nonzero(frames.flags & ERROR))
-    flagged = np.bincount(update.levels[update.levels > 0], minlength=len(NAMES))
-    flagged[0] = len(frames) - errors - flagged.sum()
-    result.levels += flagged
-    result.error_frames += errors
-    result.incidents += update.opened
-    result.timed = frames.timed
-    return frames, update
+    def _next_batch(
+        self, batches: Iterator[Frames], monitor: Monitor, result: Result
+    ) -> tuple[Frames, Update] | None:
+        """Read and score a batch into `result`. Only faults of the input are caught here."""
+        try:
+            frames = next(batches, None)
+        except (InputError, OSError) as error:
+            result.error = describe(error)
+            return None
+        if frames is None:
+            return None
+        try:
+            if isinstance(self.detector.features, BusFeatures):
+                check_order(frames)
+            update = monitor.process(frames)
+        except InputError as error:
+            result.error = f"{result.file}: {error}"
+            return None
+        errors = int(np.count_nonzero(frames.flags & ERROR))
+        flagged = np.bincount(update.levels[update.levels > 0], minlength=len(NAMES))
+        flagged[0] = len(frames) - errors - flagged.sum()
+        result.levels += flagged
+        result.error_frames += errors
+        result.incidents += update.opened
+        result.timed = frames.timed
+        return frames, update

@@ -1,5 +1,7 @@
 import csv
+import io
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +13,8 @@ import pytest
 from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.frames import ERROR
+from iceman_edge.scanning.fleet import scan_files
+from iceman_edge.scanning.scan import Scanner
 from tests.vehicles import detector, fabricated
 
 ICEMAN = (sys.executable, "-m", "iceman_edge")
@@ -103,3 +107,62 @@ def test_scan_loads_no_training_library():
     loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
     assert "iceman_edge.detector.monitor" in loaded
     assert not loaded & {"sklearn", "xgboost", "matplotlib", "torch", "cantools", "polars"}
+
+
+def test_a_reader_that_leaves_costs_no_file_and_no_status():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = ("scan", "car.iceman", "attacked.log", "--levels", "levels.csv", "--fail-on-alert")
+    run = subprocess.run([*ICEMAN, *words], stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (run.returncode, run.stderr) == (1, b"")
+    assert sum(row["level"] == "1" for row in rows_of("levels.csv")) == 400
+
+
+def test_incidents_stay_out_of_levels_on_standard_output():
+    words = [*ICEMAN, "scan", "car.iceman", "-", "--levels", "-"]
+    run = subprocess.run(words, input=b"(1.0) can0 7FF#00\n", capture_output=True, check=True)
+    assert run.stdout == b"time,channel,id,level\n1.000000,can0,7FF,1\n"
+    assert b"not an ID known" in run.stderr
+
+
+def test_an_interrupted_file_adds_no_rows_to_those_of_others():
+    def interrupt(update):
+        if len(update.levels) and update.opened:
+            raise KeyboardInterrupt
+
+    levels = io.BytesIO()
+    results = scan_files(Scanner(detector()), ["clean.log", "attacked.log"], levels, interrupt)
+    assert [result.interrupted for result in results] == [False, True]
+    assert b"clean.log" in levels.getvalue()
+    assert b"attacked.log" not in levels.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pair", "note"), [("can0=", "can0 was skipped"), ("cna0=can0", "names cna0, but it has no")]
+)
+def test_a_map_that_skips_or_misses_is_noted(iceman, pair, note):
+    assert note in iceman("scan", "car.iceman", "attacked.log", "--map", pair).out
+    assert "Note" not in iceman("scan", "car.iceman", "attacked.log", "--map", "can0=can0").out
+
+
+def test_a_log_sorted_newest_first_is_not_called_clean(iceman, attacked):
+    write_capture(attacked[::-1], "reversed.log")
+    run = iceman("scan", "car.iceman", "reversed.log")
+    assert (run.status, run.out) == (2, "")
+    assert "reversed.log: the frames are listed newest first" in run.err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--levels", "out", "--html", "./out"], "cannot share a file"),
+        (["--levels", "-", "--jsonl"], "cannot share standard output"),
+        (["--levels", "out", "--dask", "nonsense://"], "--dask nonsense://"),
+    ],
+)
+def test_bad_options_are_one_line_and_write_nothing(iceman, words, message):
+    run = iceman("scan", "car.iceman", "clean.log", *words)
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+    assert message in run.err
+    assert not Path("out").exists()
