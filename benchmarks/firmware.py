@@ -57,8 +57,10 @@ bool iceman_self_test(iceman_state_t *state) { return true; }
 
 def _peers(forest: Any) -> dict[str, tuple[str, list[str]]]:
     """Each peer's C, and the flags that it needs."""
-    import emlearn
     import m2cgen
+
+    with np.errstate():  # Importing it makes every floating-point warning an error.
+        import emlearn
 
     inline = emlearn.convert(forest, method="inline", dtype="int16_t").save(name="forest")
     by_emlearn = {"model": inline, "type": "int16_t", "verdict": "return forest_predict(x, 10);"}
