@@ -161,7 +161,8 @@ def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> E
         "seed": seed,
         "floats": kind == "flow",
     }
-    monotone = [1] * examples.rows.shape[1] if kind == "bus" else None
+    # Under constraints, scikit-learn's trees stop after a few splits and miss most kinds of attack.
+    monotone = [1] * examples.rows.shape[1] if (kind, model) == ("bus", "xgboost") else None
     for _ in range(_MOST_FITS):
         ensemble = fit(
             examples.rows, examples.attack, weights=weights, monotone=monotone, **settings
