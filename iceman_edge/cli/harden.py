@@ -14,7 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", nargs="+", metavar="DATA", help="captures or flow tables, labelled if possible")
     add(
         "--columns",
-        type=lambda text: text.split(","),
         metavar="A,B,C",
         help="the model's inputs in order, such as id,dlc,byte0..byte7",
     )

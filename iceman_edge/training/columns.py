@@ -1,5 +1,6 @@
 """Which part of a frame, or which column of a table, each input of a user's model is."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -27,7 +28,12 @@ def frame_columns(model: NativeModel, given: Sequence[str] | None) -> tuple[str,
     if model.feature_names is None:
         if model.n_features not in (8, 9):
             raise InputError(f"the model does not name its {model.n_features} inputs; {_HOW}")
-        return ("id", *_BYTES)[-model.n_features :]
+        names = ("id", *_BYTES)[-model.n_features :]
+        logging.getLogger(__name__).warning(
+            "the model does not name its inputs, so they are taken to be %s; if not, use --columns",
+            ",".join(names),
+        )
+        return names
     numbers = _byte_numbers(model.feature_names)
     if numbers and 0 not in numbers and numbers not in _FROM_ONE:
         raise InputError(f"the model's bytes could be numbered from 0 or from 1; {_HOW}")

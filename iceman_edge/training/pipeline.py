@@ -79,8 +79,8 @@ def train(
     else:
         material = bus_material(data, database, budget, random, rule == "paper")
 
-    report = {"model": model, "seed": seed, "data": _describe(data)}
-    target = false_alarms if rule == "certified" else None
+    report = {"model": model, "seed": int(seed), "data": _describe(data)}
+    target = float(false_alarms) if rule == "certified" else None
 
     def build(shape: Shape) -> Detector:
         ensemble = _fit(material, model, shape.trees, shape.depth, seed)
@@ -104,10 +104,12 @@ def harden(
 ) -> Detector:
     """Make a detector of a fitted classifier, or of its file, and leave its verdicts as they are.
 
-    `columns` lists the model's inputs in order, where their names do not settle it.
+    `columns` lists the model's inputs in order, where their names do not settle it. It may be one
+    string with commas.
     """
     _check_choices(rule, max_regions, seed)
     budget = as_budget(budget)
+    columns = columns.split(",") if isinstance(columns, str) else columns
     native = imports.load_model(model)
     loaded = gather(data, options)
     if isinstance(loaded[0], FlowTable):
@@ -123,7 +125,7 @@ def harden(
         ensemble = imports.convert(native, rows, material.features.kind == "flow", attack_class)
         report = {
             "model": f"imported from {native.library}",
-            "seed": seed,
+            "seed": int(seed),
             "data": _describe(loaded),
         }
         return _finish(ensemble, material, budget, rule, None, max_regions, seed, report)

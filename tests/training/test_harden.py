@@ -85,3 +85,11 @@ def test_listed_columns_count_bytes_from_0_and_may_have_spaces(frames):
         iceman_edge.harden(model, frames, columns=["id", "byte1..byte8"])
     detector = iceman_edge.harden(model, frames, columns=["id", " byte0..byte7"])
     assert detector.features.names[-1] == "byte7"
+
+
+def test_an_assumed_order_of_inputs_is_said(frames, caplog):
+    model = forest(np.column_stack([frames.id, frames.data]), frames.attack)
+    listed = iceman_edge.harden(model, frames, columns="id,byte0..byte7", seed=np.int64(0))
+    assert not caplog.text
+    assert iceman_edge.harden(model, frames).hash == listed.hash
+    assert "taken to be id,byte0,byte1," in caplog.text

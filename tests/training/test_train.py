@@ -197,3 +197,9 @@ def test_a_report_with_impossible_numbers_is_named(iceman, tmp_path):
     data = detector().report["data"] | {"seconds": 10**400}
     replace(detector(), report=detector().report | {"data": data}).save(tmp_path / "d.iceman")
     assert "report is not valid" in iceman("inspect", tmp_path / "d.iceman").err
+
+
+def test_numpy_numbers_give_the_same_file():
+    drive = vehicle.simulate(3)
+    given = iceman_edge.train(drive, trees=8, seed=np.int64(0), false_alarms=np.float32(1))
+    assert given.hash == iceman_edge.train(drive, trees=8).hash
