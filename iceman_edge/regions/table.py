@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from iceman_edge.ensemble.model import MAX_FEATURES, Ensemble, Tree
-from iceman_edge.ensemble.tables import HIGHEST, LOWEST, Ints, as_rows, ints, require, stored
+from iceman_edge.ensemble.tables import HIGHEST, LOWEST, Ints, ints, require, stored
 
 MAX_BOXES = 1024
 MAX_INTERVALS = 1 << 19
@@ -90,14 +90,6 @@ class Regions:
 
     def near(self, rows: ArrayLike) -> NDArray[np.bool_]:
         return self.as_ensemble().predict(rows)
-
-    def box_of(self, rows: ArrayLike) -> Ints:
-        """Per row, the first box that holds it, or -1."""
-        table = as_rows(rows, self.n_features)
-        found = np.full(len(table), -1, np.int32)
-        for box in reversed(range(len(self.low))):
-            found[((self.low[box] <= table) & (table <= self.high[box])).all(axis=1)] = box
-        return found
 
     def as_ensemble(self) -> Ensemble:
         """Trees that vote "attack" exactly on the rows that are near."""

@@ -42,7 +42,6 @@ def test_masks_answer_as_the_regions_do(seed):
     assert (score == regions.score(POINTS)).all()
     assert ((words.any(axis=1) | (score > regions.threshold)) == near(regions, POINTS)).all()
     assert (regions.near(POINTS) == near(regions, POINTS)).all()
-    assert ((regions.box_of(POINTS) >= 0) == words.any(axis=1)).all()
     for k, box in enumerate(zip(regions.low, regions.high, strict=True)):
         assert (words[:, k // 32] >> k % 32 & 1 == inside(*box, POINTS)).all()
 
