@@ -115,7 +115,7 @@ def trailing_lead(message: np.record, lead: int, gap: int, took_slot: bool, crow
 
 @inline
 def is_hurried(message: np.record, early: bool, packed: bool, grace: int) -> bool:
-    """A third frame within one cycle is too many whatever the schedule, unless it is catching up."""
+    """A third frame in one cycle is too many whatever the schedule, unless it is catching up."""
     return early or (packed and message.cyclic > 0 and grace == 0)
 
 

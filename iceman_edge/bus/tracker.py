@@ -13,7 +13,7 @@ from iceman_edge.bus import signs as s
 from iceman_edge.bus.loops import keep_scalar
 from iceman_edge.bus.tables import NO_MESSAGE, REMOTE_FORM, Tables, length_code
 from iceman_edge.frames import EXTENDED, FD_BYTES, MAX_CHANNELS, REMOTE
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline, kernel, wide
 
 CLOCK_MASK = 0xFFFFFFFF  # times are compared as on a 32-bit clock: a step back is a long pause
 
@@ -102,7 +102,7 @@ def _measure_payload(
     novel_bits = False
     for b in range(message.width):
         keep_scalar()
-        rule, value = tables.rules[first + b], np.int64(payload[b])
+        rule, value = tables.rules[first + b], wide(payload[b])
         novel_bits |= s.breaks_constant(rule, value)
         if s.distance(value, state.reference[first + b]) > rule.step and state.held[page]:
             jumps += 1
