@@ -176,6 +176,8 @@ def test_captures_too_short_to_cut_into_blocks_are_refused():
 def test_a_capture_sorted_newest_first_is_refused():
     with pytest.raises(InputError, match="newest first"):
         iceman_edge.train(vehicle.simulate(2)[::-1])
+    with pytest.raises(InputError, match="newest first"):
+        detector().features.rows(vehicle.simulate(2)[::-1])
 
 
 def test_a_short_stretch_whose_clock_steps_back_does_no_harm():
