@@ -49,7 +49,7 @@ def dnn(inputs: int, classes: int) -> Margin:
 
 
 def guard(inputs: int) -> Margin:
-    """One hidden layer. On held-out attack types, larger ones did no better and smaller ones worse."""
+    """One hidden layer. On held-out attack types, larger ones did no better."""
     return perceptron(inputs, (32,), 2)
 
 
