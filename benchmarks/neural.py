@@ -21,8 +21,9 @@ column's plain range. Both detectors face the same boxes around the same attacks
 is proved by the verifier, so it is a lower bound. The networks' is what a search failed to break,
 so it is an upper bound. Times are CPU time on one thread, from a table in memory to levels.
 
-The published CNN takes a quarter of an hour to learn its whole Defense Train Set, so it gets a
-sample, and is scored on one, unless `--whole` is given.
+The published CNN takes over a quarter of an hour to learn its whole Defense Train Set, so it gets a
+sample, and is scored on one, unless `--whole` is given. The sample costs it many false alarms:
+quote the recipe from a run with `--whole`.
 """
 
 import json

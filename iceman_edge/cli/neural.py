@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--recipe",
         choices=["default", "published"],
         default="default",
-        help="published: the paper's, for comparison; slow, with more false alarms",
+        help="published: the paper's, for comparison; far larger and slower",
     )
     add(
         "--fpr",
