@@ -10,7 +10,8 @@ detector flags many, which is its slow case. Runs alternate, and the best of eac
 
 Latency. A thread sends 9,000 frames a second on python-can's virtual bus, keeping the capture's
 timestamps, and tampers with one frame in 200. The time runs from just before the `send` of the
-frame that opens an incident until its JSON line has been written to a file.
+frame that opens an incident until its JSON line has been written to a file. A bare `recv` loop on
+the same traffic shows how often the machine itself is late: it needs an idle core.
 
 Memory. A source that stands in for the socket supplies batches of 512: the capture, and as many
 frames with random 29-bit IDs and bytes, in turns. JSON Lines, kept frames and metrics are on.
@@ -134,6 +135,30 @@ def drain(detector: Path, capture: Frames) -> Row:
     }
 
 
+def play(messages: list[can.Message], sent: np.ndarray) -> None:
+    """Send at `RATE`, and note when."""
+    with VIRTUAL.open(preserve_timestamps=True) as bus:
+        start = time.perf_counter()
+        for index, message in enumerate(messages):
+            # Even a sleep of zero lasts half a frame's time.
+            if (wait := start + index / RATE - time.perf_counter()) > 0:
+                time.sleep(wait)
+            sent[index] = time.perf_counter()
+            bus.send(message)
+
+
+def bare_delays(messages: list[can.Message]) -> np.ndarray:
+    sent, received = np.zeros((2, len(messages)))
+    with VIRTUAL.open() as bus:
+        sender = threading.Thread(target=play, args=(messages, sent))
+        sender.start()
+        for index in range(len(messages)):
+            bus.recv()
+            received[index] = time.perf_counter()
+        sender.join()
+    return received - sent
+
+
 def latency(detector: Path, capture: Frames, seconds: int = 30) -> Row:
     count, random = seconds * RATE, np.random.default_rng(0)
     frames = Frames.concatenate(list(itertools.islice(laps(capture), count // len(capture) + 1)))
@@ -151,22 +176,19 @@ def latency(detector: Path, capture: Frames, seconds: int = 30) -> Row:
     log = detector.with_name("latency.jsonl")
     gateway.dispatcher.add(Timed(log, ecs.line))
     messages = list(to_messages(frames))
-    with running(gateway), VIRTUAL.open(preserve_timestamps=True) as bus:
+    with running(gateway):
         while not log.stat().st_size:
             time.sleep(0.01)
-        start = time.perf_counter()
-        for index, message in enumerate(messages):
-            time.sleep(max(start + index / RATE - time.perf_counter(), 0))
-            sent[index] = time.perf_counter()
-            bus.send(message)
+        play(messages, sent)
     median, high = np.percentile(delays, [50, 99]) * 1000
     return {
-        "virtual bus, frames/s": count / (sent[-1] - start),
+        "virtual bus, frames/s": count / (sent[-1] - sent[0]),
         "frames scored": gateway.channels[0].counts.frames,
         "alerts": len(delays),
         "median, ms": median,
         "99th percentile, ms": high,
         "within 1 ms, %": 100 * np.mean(np.less(delays, 0.001)),
+        "bare recv within 1 ms, %": 100 * np.mean(bare_delays(messages[: count // 3]) < 0.001),
     }
 
 
