@@ -92,7 +92,8 @@ def run(folder: Path) -> Iterator[Step]:
 
     shown = {"attacked.csv": attacked, "evasion.csv": evasion.data}
     surveys = [survey(detector, frames, f"{name} (simulated)") for name, frames in shown.items()]
-    write_report(folder / "report.html", detector, surveys, evaluate(detector, [probed]))
+    title = "Two scans, and the attacks behind evasion.csv"
+    write_report(folder / "report.html", detector, surveys, evaluate(detector, [probed]), title)
     yield f"5. Read the report: {folder / 'report.html'}", {"report": str(folder / "report.html")}
 
 

@@ -1,4 +1,4 @@
-"""The error that users are meant to see."""
+"""The error that users are meant to see, and text that is safe to show them."""
 
 
 class InputError(ValueError):
@@ -8,5 +8,10 @@ class InputError(ValueError):
 def describe(error: Exception) -> str:
     """An error in one line."""
     if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).splitlines())
+        return printable(f"{error.filename}: {error.strerror}")
+    return printable(" ".join(str(error).splitlines()))
+
+
+def printable(text: str) -> str:
+    """Text with nothing that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -13,7 +13,7 @@ from pathlib import Path
 from iceman_edge.alerts import levels_csv
 from iceman_edge.alerts.dispatch import Sink
 from iceman_edge.alerts.events import Event, Health, Scored
-from iceman_edge.alerts.wording import printable
+from iceman_edge.errors import printable
 
 
 def write_all(descriptor: int, data: bytes) -> None:

@@ -12,7 +12,8 @@ from rich.text import Text
 
 from iceman_edge.alerts.dispatch import Sink
 from iceman_edge.alerts.events import CRITICAL, ERROR, INFO, NOTICE, WARNING, Counts, Event
-from iceman_edge.alerts.wording import printable, text_line
+from iceman_edge.alerts.wording import text_line
+from iceman_edge.errors import printable
 from iceman_edge.levels import NAMES
 
 STYLES = {CRITICAL: "bold red", ERROR: "red", WARNING: "yellow", NOTICE: "cyan", INFO: "dim"}

@@ -3,6 +3,7 @@
 import time
 
 from iceman_edge.alerts.events import Alert, Event
+from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND, format_id
 from iceman_edge.levels import NAMES
 
@@ -34,7 +35,3 @@ def text_line(event: Event) -> str:
         when, label = event.time, "health"
     clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when // SECOND))
     return f"{clock}.{when % SECOND // 1000:03} {label:6} {printable(sentence(event))}"
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -3,7 +3,8 @@
 from textwrap import wrap
 from typing import Any
 
-from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.alerts.wording import counted
+from iceman_edge.errors import printable
 from iceman_edge.evaluation import charts
 from iceman_edge.evaluation.charts import Chart, Table
 

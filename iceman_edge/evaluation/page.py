@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from iceman_edge import levels
-from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.alerts.wording import counted
+from iceman_edge.errors import printable
 from iceman_edge.evaluation import charts, drawing
 from iceman_edge.evaluation.charts import Bar, Chart, Curve, Table
 from iceman_edge.evaluation.metrics import METRICS

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.alerts.wording import counted
 from iceman_edge.detector.summary import certificate_lines
+from iceman_edge.errors import printable
 from iceman_edge.evaluation.metrics import METRICS
 from iceman_edge.levels import NAMES
 
@@ -39,8 +40,8 @@ def format_evaluation(result: dict[str, Any]) -> str:
     levels = [[label, *(f"{n:,}" for n in counts)] for label, counts in result["levels"].items()]
     sections: list[Section] = [
         ("Data", [f"{counted(result['rows'], noun)}, {result['attack_rows']:,} labelled attack"]),
-        ("Levels", _table([["", *(f"{n} {name}" for n, name in enumerate(NAMES))], *levels])),
-        ("Metrics", _table([["", *METRICS.values()], *table])),
+        ("Levels", aligned([["", *(f"{n} {name}" for n, name in enumerate(NAMES))], *levels])),
+        ("Metrics", aligned([["", *METRICS.values()], *table])),
     ]
     if noun == "frame":
         sections.append(("False alarms", [_rate(result["false_incidents"])]))
@@ -62,7 +63,7 @@ def _attack_sections(result: dict[str, Any], noun: str) -> list[Section]:
         ("Certificate", certificate_lines(result["certificate"], noun)),
         ("Attack", _evasion_lines(result["evasion"], noun)),
         ("Alerts", managed),
-        ("Recall", _table(recall)),
+        ("Recall", aligned(recall)),
     ]
 
 
@@ -106,7 +107,8 @@ def _rate(rate: dict[str, Any] | None) -> str:
     )
 
 
-def _table(rows: list[list[str]]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table's lines: names to the left, and figures to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows

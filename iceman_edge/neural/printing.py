@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.alerts.wording import counted
+from iceman_edge.errors import printable
 from iceman_edge.evaluation.charts import Bar, Chart, Table, number
 from iceman_edge.evaluation.explanation_text import chart_lines
+from iceman_edge.evaluation.text import aligned
 
 Findings = Mapping[str, Any]
 
@@ -56,7 +58,7 @@ def evaluation(found: Findings) -> str:
         tables.append(Table("Both stages, against an attacker who knows them", budgets, [recall]))
     lines = [f"{counted(found['flows'], 'flow')}, {found['attacks']:,} labelled attack"]
     for table in tables:
-        lines += ["", table.caption, *_aligned([table.head, *table.rows])]
+        lines += ["", table.caption, *_indented([table.head, *table.rows])]
     return _lines(*lines)
 
 
@@ -102,12 +104,8 @@ def _rates(figures: Findings) -> list[str]:
     return ["-" if figures[key] is None else f"{figures[key]:.2%}" for key in _RATES]
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in table
-    ]
+def _indented(table: Sequence[Sequence[str]]) -> list[str]:
+    return [f"  {line}" for line in aligned(table)]
 
 
 def _lines(*lines: str) -> str:

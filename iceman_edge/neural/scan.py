@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.alerts.wording import counted
 from iceman_edge.captures.options import ReadOptions
 from iceman_edge.captures.sheet import text_cell
-from iceman_edge.errors import InputError, describe
+from iceman_edge.errors import InputError, describe, printable
 from iceman_edge.files import StrPath
 from iceman_edge.levels import NAMES
 from iceman_edge.neural.detector import NeuralDetector

@@ -96,7 +96,7 @@ def dask_cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('--dask needs the dask extra: pip install ".[dask]"') from error
+        raise InputError("--dask needs an extra: pip install 'iceman-edge[dask]'") from error
     try:
         client = Client(address)
     except ValueError as error:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from iceman_edge.alerts.incidents import Incident
-from iceman_edge.alerts.wording import counted, printable
+from iceman_edge.alerts.wording import counted
+from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND
 from iceman_edge.levels import NAMES, RECOMMENDATIONS
 from iceman_edge.scanning.scan import Result
