@@ -22,7 +22,7 @@ def at_most(work: str, ours: float, target: float) -> Row:
     return {
         "work": work,
         "measured": ours,
-        "target": f"{target:.3g} or less",
+        "target": f"{round(target, 2):g} or less",
         "met": ours <= target,
     }
 

@@ -17,6 +17,8 @@ from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., object])
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 # Widens a byte or an index inside a kernel, where `int` would keep it unsigned.
 wide = cast(Callable[[Any], int], np.int64)
 
@@ -44,7 +46,7 @@ def kernel(function: F) -> F:
     # numba checks only a kernel's own file, and would go on running old copies of helpers from
     # other files. It names the cache after the function, so the name carries their checksum.
     function.__qualname__ += f"_{_helpers_checksum(function.__module__):08x}"
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(**_OPTIONS)(function)
     # Raised where no folder is writable. The kernel is then compiled in each process.
     with suppress(RuntimeError):
         compiled._cache = _QuickCache(function)
@@ -53,7 +55,7 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile a helper into the kernels that call it."""
-    return cast(F, numba.njit(forceinline=True, nogil=True, error_model="numpy")(function))
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
 @cache

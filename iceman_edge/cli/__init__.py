@@ -57,10 +57,11 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Spares the collector its passes over all that the libraries build, at the start and the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     args = _parser(words[0] if words else None).parse_args(words)
-    # Spares the collector a last, slow pass over everything that the libraries built.
-    atexit.register(gc.freeze)
     logging.basicConfig(format="iceman: %(message)s")
     try:
         status: int = args.run(args)
