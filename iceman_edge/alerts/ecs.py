@@ -1,6 +1,7 @@
 """Events as JSON: Elastic Common Schema names where one fits, and a `can` object for the rest."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ def document(event: Event) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=1)  # an alert names its time three times
 def timestamp(time: int) -> str:
     return f"{np.datetime64(int(time), 'us')}Z"
 

@@ -8,6 +8,7 @@ import os
 import select
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from iceman_edge.alerts import levels_csv
@@ -34,14 +35,12 @@ class LogFile:
         self._is_new = True
 
     def _open(self, flags: int = 0) -> int:
-        return os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | flags, 0o666)
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | flags, 0o666)
+        self._opened = os.fstat(descriptor)
+        return descriptor
 
     def append(self, records: bytes) -> None:
-        status = os.fstat(self._descriptor)
-        if self._rotated(status):
-            stale, self._descriptor = self._descriptor, self._open()
-            os.close(stale)
-            status = os.fstat(self._descriptor)
+        status = self._status()
         regular = stat.S_ISREG(status.st_mode)
         empty = status.st_size == 0 if regular else self._is_new
         try:
@@ -52,11 +51,14 @@ class LogFile:
             raise
         self._is_new = False
 
-    def _rotated(self, status: os.stat_result) -> bool:
-        try:
-            return not os.path.samestat(status, self.path.stat())
-        except FileNotFoundError:
-            return True
+    def _status(self) -> os.stat_result:
+        """Of the file to write to, in one system call: after each, the GIL must be won back."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(status := self.path.stat(), self._opened):
+                return status
+        stale, self._descriptor = self._descriptor, self._open()
+        os.close(stale)
+        return self._opened
 
     def close(self) -> None:
         os.close(self._descriptor)

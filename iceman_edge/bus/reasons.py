@@ -5,9 +5,11 @@ import numpy as np
 from iceman_edge.bus import signs as s
 from iceman_edge.bus.profile import Profile
 from iceman_edge.bus.tables import NO_MESSAGE
-from iceman_edge.frames import REMOTE, Frames, format_id
+from iceman_edge.frames import EXTENDED, FD_BYTES, REMOTE, Frames, format_id
 
 _MOST_NAMED = 4
+
+Fields = dict[str, int]
 
 
 def subject(profile: Profile, index: int) -> str:
@@ -27,22 +29,29 @@ def silence_reason(profile: Profile, index: int, pause: int) -> str:
     return f"{subject(profile, index)} sent nothing for {duration(pause)}, expected every {period}"
 
 
-def frame_reason(profile: Profile, index: int, frame: Frames, signs: np.ndarray, gap: int) -> str:
-    """`frame` is a batch of one, and `gap` the time since the last frame of its ID."""
+def _fields(record: np.record) -> Fields:
+    """As plain numbers: an alert waits for its reason, and NumPy is slow on a few values."""
+    return dict(zip(record.dtype.names or (), record.item(), strict=True))
+
+
+def frame_reason(profile: Profile, index: int, frame: Frames, row: np.ndarray, gap: int) -> str:
+    """`frame` is a batch of one, `row` its signs, and `gap` the time since its ID's last frame."""
+    signs, flags = row.tolist(), frame.flags.item()
     if index == NO_MESSAGE:
-        identifier = format_id(int(frame.id[0]), bool(frame.flags[0] & 1))
         crowd = ", in a burst of unknown IDs" if signs[s.CROWDING] else ""
+        identifier = format_id(frame.id.item(), bool(flags & EXTENDED))
         return f"{identifier} is not an ID known on this bus{crowd}"
-    message = profile.tables.messages[index]
+    message = _fields(profile.tables.messages[index])
     if signs[s.WRONG_LENGTH]:
-        if frame.flags[0] & REMOTE:
+        if flags & REMOTE:
             return f"{subject(profile, index)} came as a remote frame, which it never did before"
         return f"{subject(profile, index)} has {frame.length[0]} bytes, expected {message['width']}"
-    findings = _timing(message, signs, gap) + _content(profile, index, frame, signs)
+    payload = frame.data.tobytes().ljust(FD_BYTES, b"\0")
+    findings = _timing(message, signs, gap) + _content(profile, index, message, payload, signs)
     return f"{subject(profile, index)} {'; '.join(findings) or 'resembles a known attack'}"
 
 
-def _timing(message: np.record, signs: np.ndarray, gap: int) -> list[str]:
+def _timing(message: Fields, signs: list[int], gap: int) -> list[str]:
     expected = ("" if message["cyclic"] else "at least ") + duration(message["period"])
     if signs[s.EARLY] or signs[s.AHEAD] == s.UNEXCUSED:
         return [f"arrived after {duration(gap)}, expected {expected}"]
@@ -51,19 +60,24 @@ def _timing(message: np.record, signs: np.ndarray, gap: int) -> list[str]:
     return ["came amid more frames than it is sent"] if signs[s.CROWDING] else []
 
 
-def _content(profile: Profile, index: int, frame: Frames, signs: np.ndarray) -> list[str]:
-    message, pages = profile.tables.messages[index], profile.tables.pages
-    payload = frame.payload(message["width"])[0, : max(message["width"], 1)].astype(np.int32)
-    own = pages[message["first_page"] :][: message["pages"]]
+def _content(
+    profile: Profile, index: int, message: Fields, payload: bytes, signs: list[int]
+) -> list[str]:
+    tables, first = profile.tables, message["first_page"]
+    own = [_fields(tables.pages[first + page]) for page in range(message["pages"])]
     selected = payload[message["mux_byte"]] & message["mux_mask"]
     page = next((page for page in own[1:] if page["mux_value"] == selected), own[0])
     findings = []
     if signs[s.STRANGE_BYTES] or signs[s.WILD_BYTES]:
-        rules = profile.tables.rules[page["first_rule"] :][: message["width"]]
-        novel = (payload < rules["low"]) | (payload > rules["high"])
-        novel |= payload & rules["constant_mask"] != rules["constant_bits"]
-        places = _places(profile, index, selected, np.flatnonzero(novel).tolist())
-        findings.append(f"jumped to values never seen in {places}")
+        rules = tables.rules[page["first_rule"] : page["first_rule"] + message["width"]].tolist()
+        novel = [
+            b
+            for b, (low, high, mask, bits, *_) in enumerate(rules)
+            if not low <= payload[b] <= high or payload[b] & mask != bits
+        ]
+        findings.append(
+            f"jumped to values never seen in {_places(profile, index, selected, novel)}"
+        )
     elif signs[s.JUMPS]:
         findings.append("changed more at once than it ever did")
     if signs[s.WRONG_COUNTER]:
@@ -71,9 +85,9 @@ def _content(profile: Profile, index: int, frame: Frames, signs: np.ndarray) -> 
     if signs[s.WRONG_CHECKSUM]:
         findings.append(f"has a wrong checksum in byte {message['checksum_byte']}")
     if signs[s.OUT_OF_BOUNDS]:
-        limits = profile.tables.limits[page["first_limit"] :][: page["limits"]]
-        broken = (payload[limits["byte"]] - limits["low"]) & limits["mask"] > limits["span"]
-        places = _places(profile, index, selected, sorted(set(limits["byte"][broken].tolist())))
+        limits = tables.limits[page["first_limit"] :][: page["limits"]].tolist()
+        broken = {b for b, mask, low, span in limits if (payload[b] - low) & mask > span}
+        places = _places(profile, index, selected, sorted(broken))
         findings.append(f"is outside the DBC's bounds in {places}")
     return findings
 
