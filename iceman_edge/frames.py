@@ -18,6 +18,7 @@ CLASSIC_BYTES = 8
 FD_BYTES = 64
 MAX_CHANNELS = 256
 SECOND = 1_000_000
+UNTIMED_SPACING = 500  # microseconds that a frame counts for, where there is no clock
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -11,9 +11,8 @@ import numpy as np
 
 from iceman_edge.bus.clocks import unbroken_stretches
 from iceman_edge.bus.tables import frame_keys, group_rows
-from iceman_edge.frames import EXTENDED, REMOTE, Frames
+from iceman_edge.frames import EXTENDED, REMOTE, UNTIMED_SPACING, Frames
 
-_UNTIMED_SPACING = 500
 _EPISODE = 12  # real frames of one ID that an attack runs beside
 _REST = 24  # and that pass before the next, for the tracker to settle
 _MOST_FLOODED = 40
@@ -126,7 +125,7 @@ def _foreign_frames(frames: Frames, random: np.random.Generator) -> Iterator[Fra
 
 def with_attacks(clean: Frames, random: np.random.Generator, most_episodes: int) -> Frames:
     """An unbroken stretch of clean traffic with attacks added, labelled."""
-    time = clean.time if clean.timed else _UNTIMED_SPACING * np.arange(len(clean))
+    time = clean.time if clean.timed else UNTIMED_SPACING * np.arange(len(clean))
     frames = replace(clean, time=time, data=clean.data.copy(), attack=np.ones(len(clean), bool))
     masqueraded = np.zeros(len(frames), bool)
     injected = list(_foreign_frames(frames, random))

@@ -87,9 +87,8 @@ def learn_margins(tables: Tables, indices: np.ndarray, frames: Frames, starts: n
     cyclic = messages["cyclic"] == 1
 
     def peaks() -> np.ndarray:
-        columns = (frames.time, frames.channel, frames.flags, frames.id, frames.length)
         data = frames.payload(messages["width"].max())
-        return _peaks(tables, new_state(tables), starts, indices, *columns, data)
+        return _peaks(tables, new_state(tables), starts, indices, *frames.headers, data)
 
     lead, crowd, _ = peaks()
     lead = np.maximum(lead, messages["jitter"])

@@ -16,11 +16,10 @@ from iceman_edge.bus.tracker import Header
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.detector.scorers import BusScorer, FrameScorer, Scored
-from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, Frames
+from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
 from iceman_edge.levels import ATTACK
 from iceman_edge.regions.grader import Grader
 
-_UNTIMED_SPACING = 500  # microseconds that a frame counts for, where incidents have no clock
 _ADVANCE_EVERY = 10_000  # how often single frames let open incidents expire
 
 
@@ -153,7 +152,7 @@ class Monitor:
             return self._position + (rows + 1 if counted is None else counted[rows])
 
         def clock(rows: Any) -> Any:
-            return frames.time[rows] if frames.timed else _UNTIMED_SPACING * positions(rows)
+            return frames.time[rows] if frames.timed else UNTIMED_SPACING * positions(rows)
 
         for kind, row, index, heard in scored.events.tolist():
             self._on_event(kind, frames[row : row + 1], int(positions(row)), index, heard, update)

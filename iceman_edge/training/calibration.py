@@ -10,13 +10,13 @@ from scipy.special import gammaincinv
 from iceman_edge.alerts.incidents import QUIET
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import Ints
+from iceman_edge.frames import SECOND, UNTIMED_SPACING
 from iceman_edge.regions.grader import Grader
 from iceman_edge.training.material import QuietTraffic
 
 HOUR = 3600
 # One odd frame must not be allowed to buy silence at the price of the whole detector.
 _LEAST_RECALL_KEPT = 0.95
-_UNTIMED_FRAMES_PER_SECOND = 2000
 
 
 def hourly_bound(incidents: int, seconds: float) -> float:
@@ -25,9 +25,7 @@ def hourly_bound(incidents: int, seconds: float) -> float:
 
 
 def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
-    clock = (
-        quiet.time if quiet.seconds else np.arange(len(flagged)) * 1e6 / _UNTIMED_FRAMES_PER_SECOND
-    )
+    clock = quiet.time if quiet.seconds else UNTIMED_SPACING * np.arange(len(flagged))
     keys, clock = np.where(quiet.strangers, -1, quiet.keys)[flagged], clock[flagged]
     order = np.argsort(keys, kind="stable")
     follows = (np.diff(keys[order]) == 0) & (np.abs(np.diff(clock[order])) <= QUIET)
@@ -35,7 +33,7 @@ def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
 
 
 def _allowed(quiet: QuietTraffic, per_hour: float) -> float:
-    return per_hour * (quiet.seconds or len(quiet.rows) / _UNTIMED_FRAMES_PER_SECOND) / HOUR
+    return per_hour * (quiet.seconds or len(quiet.rows) * UNTIMED_SPACING / SECOND) / HOUR
 
 
 def calibrate(ensemble: Ensemble, quiet: QuietTraffic, attacks: Ints, per_hour: float) -> Ensemble:
