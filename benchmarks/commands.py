@@ -16,9 +16,9 @@ import numpy as np
 
 from benchmarks.cases import load
 from benchmarks.common import ICEMAN, Row, arguments, laps_of, show, whole_process
-from iceman_edge.bus.vehicle import inject
 from iceman_edge.captures import write_capture
 from iceman_edge.frames import Frames
+from iceman_edge.simulation.vehicle import inject
 
 SHORT = 1000
 

@@ -29,13 +29,14 @@ from benchmarks.cases import VEHICLES, Case, load
 from benchmarks.common import DATA, Row, arguments, show
 from benchmarks.detection import near
 from iceman_edge import Budget, Detector, Frames
-from iceman_edge.bus.budget import FREE, ONE_ID, Rule
-from iceman_edge.bus.tables import frame_keys, group_rows
+from iceman_edge.attacker.legitimate import real_neighbours
+from iceman_edge.budgets.budget import FREE, ONE_ID, Rule
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.evaluation.attack import attack, labels_of, plain
-from iceman_edge.evaluation.legitimate import real_neighbours
-from iceman_edge.evaluation.metrics import is_caught, share
+from iceman_edge.evaluation.metrics import share
 from iceman_edge.frames import FD_BYTES
+from iceman_edge.levels import is_urgent
+from iceman_edge.profile.tables import frame_keys, group_rows
 
 ALL_BUT_ONE = "all but one free"
 DEFAULT = Budget()
@@ -65,7 +66,7 @@ def tally(
     found: Tally = Counter()
     for name, detector in detectors.items():
         counts = attack(detector, frames, budget).counts if labels_of(frames).any() else {}
-        counts["false"] = int(is_caught(detector.score(frames))[clean].sum())
+        counts["false"] = int(is_urgent(detector.score(frames))[clean].sum())
         found.update({(name, key): count for key, count in counts.items()})
     return found
 

@@ -19,12 +19,12 @@ import shap
 import iceman_edge
 from benchmarks.common import Row, arguments, best_seconds, show
 from benchmarks.reference import reference_ensemble, reference_forest, spark_rows
-from iceman_edge.bus import vehicle
-from iceman_edge.evaluation.page import render
 from iceman_edge.evaluation.report import report_page
 from iceman_edge.evaluation.shapley import shap_values
 from iceman_edge.evaluation.survey import BACKGROUND_ROWS, EXPLAINED_ROWS, Collector
 from iceman_edge.frames import SECOND, Frames
+from iceman_edge.reports.page import render
+from iceman_edge.simulation import vehicle
 
 _FRAMES = 10_000_000
 

@@ -38,11 +38,10 @@ from threadpoolctl import threadpool_limits
 
 import iceman_edge
 from benchmarks.common import DATA, arguments, show
-from iceman_edge.captures.flows import FlowTable, read_flows
 from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.ensemble import floats
-from iceman_edge.evaluation.metrics import is_caught
-from iceman_edge.levels import ATTACK, BENIGN
+from iceman_edge.flows.table import FlowTable, read_flows
+from iceman_edge.levels import ATTACK, BENIGN, is_urgent
 from iceman_edge.neural import networks, published, training
 from iceman_edge.neural.attacks import METHODS, PAPER_STRENGTH, STRENGTHS, Attacker
 from iceman_edge.neural.detector import NeuralDetector
@@ -199,7 +198,7 @@ def beside_trees(
             "neural": informed_levels(neural, records, *box, np.random.default_rng(0)) != BENIGN,
         }
         for name, score in (("trees", trees.score), ("neural", neural.score)):
-            clean: dict[str, Any] = rates(labels(test), is_caught(score(test)))
+            clean: dict[str, Any] = rates(labels(test), is_urgent(score(test)))
             share, recall = labels(test).mean(), held[name].mean()
             rows.append(
                 {

@@ -46,11 +46,12 @@ from iceman_edge.detector.features import FlowFeatures, FrameFeatures
 from iceman_edge.ensemble import floats, imports
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import Ints, distinct
-from iceman_edge.evaluation.metrics import METRICS, alert_management, level_counts, metrics
+from iceman_edge.evaluation.metrics import alert_management, level_counts, metrics
 from iceman_edge.regions import rules
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.search import FOUND
 from iceman_edge.regions.verifier import robustness
+from iceman_edge.reports.charts import METRICS
 from iceman_edge.training.material import select
 
 PEER_ENVIRONMENT = Path(__file__).parents[1] / ".venv-groot"

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from iceman_edge.bus.profile import Profile
 from iceman_edge.codegen.ctext import Array, wrapped
 from iceman_edge.codegen.records import across_wrap, data_bytes, to_records
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD, Frames
+from iceman_edge.profile.profile import Profile
 from iceman_edge.regions.grader import UNPROVED, Grader
 
 _MAX_STANDARD_ID = 0x7FF

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from iceman_edge.bus import signs
+from iceman_edge.checks import signs
 from iceman_edge.codegen.answers import known_answers
 from iceman_edge.codegen.ctext import round_up
 from iceman_edge.codegen.grading import Grading

@@ -10,14 +10,14 @@ from pathlib import Path
 import jinja2
 
 from iceman_edge import frames, levels
-from iceman_edge.bus import checksums, signs, silence
-from iceman_edge.bus.tables import REMOTE_FORM
+from iceman_edge.checks import checksums, signs, silence
 from iceman_edge.codegen import ctext, packing
 from iceman_edge.codegen.library import Library
 from iceman_edge.codegen.records import UNTIMED
 from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath, atomic_write
+from iceman_edge.profile.tables import REMOTE_FORM
 from iceman_edge.regions.grader import UNPROVED
 
 DEFAULT_PREFIX = "iceman"

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iceman_edge.bus import checksums
-from iceman_edge.bus.profile import Profile
+from iceman_edge.checks import checksums
 from iceman_edge.codegen.ctext import Array, Records, comment, type_of, width_of
 from iceman_edge.frames import format_id
+from iceman_edge.profile.profile import Profile
 
 _MULTIPLIERS_TRIED = 256
 _TRACK_BYTES = _CHANNEL_BYTES = 16

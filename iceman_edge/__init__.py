@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from iceman_edge.bus.budget import Budget
+    from iceman_edge.budgets.budget import Budget
     from iceman_edge.captures import ReadOptions, read_capture
-    from iceman_edge.captures.flows import read_flows
     from iceman_edge.detector.detector import Detector
     from iceman_edge.errors import InputError
+    from iceman_edge.flows.table import read_flows
     from iceman_edge.frames import Frames
     from iceman_edge.gateway.listener import Listener
     from iceman_edge.training.pipeline import harden, train
@@ -28,7 +28,7 @@ __all__ = [
 
 # Imported on first use, so that a command loads only the libraries that it needs.
 _HOMES = {
-    "Budget": "bus.budget",
+    "Budget": "budgets.budget",
     "Detector": "detector.detector",
     "Frames": "frames",
     "InputError": "errors",
@@ -36,7 +36,7 @@ _HOMES = {
     "ReadOptions": "captures",
     "harden": "training.pipeline",
     "read_capture": "captures",
-    "read_flows": "captures.flows",
+    "read_flows": "flows.table",
     "train": "training.pipeline",
 }
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.synthesis import with_attacks
 from iceman_edge.captures import write_capture
 from iceman_edge.codegen.fitting import footprint
 from iceman_edge.codegen.render import generate
@@ -22,6 +20,8 @@ from iceman_edge.frames import SECOND, Frames, format_id
 from iceman_edge.levels import BENIGN, EVASION
 from iceman_edge.scanning import printing
 from iceman_edge.scanning.scan import Scanner
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 from iceman_edge.training.pipeline import train
 
 # What to tell, and the same as JSON.

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 import iceman_edge
-from iceman_edge.bus import vehicle
 from iceman_edge.frames import SECOND
+from iceman_edge.simulation import vehicle
 
 
 @cache

@@ -7,10 +7,11 @@ import pytest
 
 from hil.vcan.rig import Rig
 from iceman_edge import Detector, read_capture, train
-from iceman_edge.bus import signs, vehicle
-from iceman_edge.bus.learning import learn_profile
 from iceman_edge.captures import write_capture
+from iceman_edge.checks import signs
 from iceman_edge.detector.features import BusFeatures
+from iceman_edge.profile.learning import learn_profile
+from iceman_edge.simulation import vehicle
 from tests.gateway.parts import any_of
 
 

@@ -8,7 +8,6 @@ from itertools import chain
 
 import numpy as np
 
-from iceman_edge.captures.flow_sheet import find_flow_sheet
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.captures.roles import names_a_can_id
 from iceman_edge.captures.sheet import find_sheet, lines_of
@@ -16,6 +15,7 @@ from iceman_edge.captures.source import Source, open_source, quote, take_head
 from iceman_edge.captures.table_plan import find_table, plan_table
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
+from iceman_edge.flows.sheet import find_flow_sheet
 from iceman_edge.frames import SECOND, Frames
 
 _OPENING_LINES = 20

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable, is_flow_table, read_flows
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.captures.reader import read_batches
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows
 from iceman_edge.frames import ERROR, EXTENDED, FD, REMOTE, SECOND, Frames, format_id
 
 BUSIEST = 10

@@ -8,7 +8,7 @@ from iceman_edge.cli.reading import add_read_arguments
 from iceman_edge.errors import InputError
 
 if TYPE_CHECKING:
-    from iceman_edge.bus.budget import Budget
+    from iceman_edge.budgets.budget import Budget
     from iceman_edge.detector.detector import Detector
 
 

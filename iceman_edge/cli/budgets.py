@@ -3,10 +3,10 @@
 import argparse
 import re
 
-from iceman_edge.bus.budget import Budget
-from iceman_edge.bus.budget_file import as_budget
-from iceman_edge.bus.profile import Profile
+from iceman_edge.budgets.budget import Budget
+from iceman_edge.budgets.budget_file import as_budget
 from iceman_edge.errors import InputError
+from iceman_edge.profile.profile import Profile
 
 
 def add_budget_arguments(parser: argparse.ArgumentParser, default: str = "4") -> None:

@@ -34,7 +34,7 @@ def add_hardening_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def hardening_options(args: argparse.Namespace) -> dict[str, Any]:
-    from iceman_edge.bus.budget import Budget
+    from iceman_edge.budgets.budget import Budget
 
     return {
         "budget": budget_of(args, Budget()),

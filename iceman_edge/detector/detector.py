@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus.budget import Budget
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.budgets.budget import Budget
 from iceman_edge.detector import container
 from iceman_edge.detector.features import KINDS, Features, FlowFeatures
 from iceman_edge.detector.monitor import Monitor
 from iceman_edge.ensemble.tables import require
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath, atomic_write
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.regions.grader import Grader
 

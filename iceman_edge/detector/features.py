@@ -12,16 +12,16 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus import signs
-from iceman_edge.bus.budget import Budget, Reach
-from iceman_edge.bus.clocks import check_order, with_usable_clock
-from iceman_edge.bus.profile import Profile
-from iceman_edge.bus.tracker import new_state, track_all
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.budgets.budget import Budget, Reach
+from iceman_edge.checks import signs
+from iceman_edge.checks.tracker import new_state, track_all
 from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.tables import Ints, require
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, Frames
+from iceman_edge.profile.clocks import check_order, with_usable_clock
+from iceman_edge.profile.profile import Profile
 
 Arrays = Mapping[str, np.ndarray]
 Mask = NDArray[np.bool_]
@@ -104,7 +104,7 @@ class BusFeatures:
 
     def bounds_within(self, frames: Frames, reach: Reach) -> tuple[Ints, Ints]:
         """`bounds`, for frames that are `fitted` already."""
-        from iceman_edge.bus.bounds import bound_all
+        from iceman_edge.checks.bounds import bound_all
 
         tables, indices = self.profile.tables, self.profile.find(frames)
         states = (new_state(tables), new_state(tables))

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.alerts.incidents import Grouper, Incident
-from iceman_edge.bus import reasons, silence
-from iceman_edge.bus.clocks import is_coarse
-from iceman_edge.bus.tables import frame_keys
-from iceman_edge.bus.tracker import Header
+from iceman_edge.checks import reasons, silence
+from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.detector.scorers import BusScorer, FrameScorer, Scored
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
 from iceman_edge.levels import ATTACK
+from iceman_edge.profile.clocks import is_coarse
+from iceman_edge.profile.tables import frame_keys
 from iceman_edge.regions.grader import Grader
 
 _ADVANCE_EVERY = 10_000  # how often single frames let open incidents expire

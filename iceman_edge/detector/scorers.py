@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus import reasons, signs, silence
-from iceman_edge.bus.tables import NO_MESSAGE, find_message
-from iceman_edge.bus.tracker import CLOCK_MASK, Header, new_state, track
+from iceman_edge.checks import reasons, signs, silence
+from iceman_edge.checks.tracker import CLOCK_MASK, Header, new_state, track
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.detector.passing import Parcel, borrowed, parcel
 from iceman_edge.frames import EXTENDED, FD_BYTES, REMOTE, Frames, format_id
 from iceman_edge.jit import kernel
 from iceman_edge.levels import ATTACK, EVASION, LIKELY_FALSE_ALARM, NAMES
+from iceman_edge.profile.tables import NO_MESSAGE, find_message
 from iceman_edge.regions.grader import Grader, level_of
 
 # What is noted of a flagged frame, after its signs.

@@ -3,12 +3,12 @@
 from typing import Any
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.bus import reasons
-from iceman_edge.bus.profile import Profile
+from iceman_edge.checks import reasons
 from iceman_edge.detector import container
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError, printable
+from iceman_edge.profile.profile import Profile
 
 _CONFLICTS_SHOWN = 3
 _HOURS_TO_SHOW_ONE = 15  # three held-out hours without an incident, and four fifths to train on

@@ -7,18 +7,17 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus.budget import Budget
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.attacker import bus_attack, row_attack
+from iceman_edge.attacker.legitimate import are_legitimate, real_neighbours
+from iceman_edge.budgets.budget import Budget
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FlowFeatures
 from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
-from iceman_edge.evaluation import bus_attack, row_attack
-from iceman_edge.evaluation.legitimate import are_legitimate, real_neighbours
-from iceman_edge.evaluation.metrics import is_caught
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import ERROR, Frames
-from iceman_edge.levels import LIKELY_FALSE_ALARM
+from iceman_edge.levels import LIKELY_FALSE_ALARM, is_urgent
 from iceman_edge.regions.certificate import MISSED, PROVED, Certificate, certify
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
@@ -58,7 +57,7 @@ class Evasion:
     @property
     def evaded(self) -> Mask:
         """Caught as it was, not caught now, and still an attack."""
-        return (self.certificate.status != MISSED) & ~is_caught(self.levels) & ~self.legitimate
+        return (self.certificate.status != MISSED) & ~is_urgent(self.levels) & ~self.legitimate
 
     @property
     def counts(self) -> dict[str, int]:
@@ -75,7 +74,7 @@ class Evasion:
             "evaded": evaded,
             "demoted": evaded & (self.levels == LIKELY_FALSE_ALARM),
             "open": (status != MISSED) & (status != PROVED) & ~evaded,
-            "exposed": (status == MISSED) & is_caught(self.levels),
+            "exposed": (status == MISSED) & is_urgent(self.levels),
             "changed": self.changed,
         }
         return {name: int(mask.sum()) for name, mask in masks.items()}

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iceman_edge.bus.clocks import is_coarse
-from iceman_edge.bus.tables import NO_MESSAGE
-from iceman_edge.bus.tracker import CLOCK_MASK, new_state, page_of, track_all
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.checks.tracker import CLOCK_MASK, new_state, page_of, track_all
 from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.ensemble.tables import Ints
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
+from iceman_edge.profile.clocks import is_coarse
+from iceman_edge.profile.tables import NO_MESSAGE
 
 
 class Past(NamedTuple):

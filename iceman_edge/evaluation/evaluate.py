@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.bus.budget import Budget
-from iceman_edge.bus.clocks import with_usable_clock
+from iceman_edge.budgets.budget import Budget
 from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError
 from iceman_edge.evaluation.attack import Data, Evasion, Target, labels_of, plain
@@ -16,11 +15,12 @@ from iceman_edge.evaluation.incidents import false_incidents
 from iceman_edge.evaluation.metrics import (
     Counts,
     alert_management,
-    is_caught,
+    is_urgent,
     level_counts,
     metrics_of,
 )
 from iceman_edge.frames import Frames
+from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.progress import progress
 from iceman_edge.training.calibration import HOUR, hourly_bound
 from iceman_edge.training.material import seconds_of
@@ -87,7 +87,7 @@ class _Totals:
             self._attacked += self._counts(self._detector, against_all.data)
             self._fooled += self._counts(self._detector, against_plain.data)
             advance(1)
-            caught = [counts[1, is_caught(range(4))].sum() for counts in (by_plain, unchanged)]
+            caught = [counts[1, is_urgent(range(4))].sum() for counts in (by_plain, unchanged)]
             points = [[*caught, caught[1]]]
             for budget in self._ladder.values():
                 effort = _CURVE_EFFORT * self._effort

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.bus.dbc import Database, read_dbc
 from iceman_edge.captures import read_batches
-from iceman_edge.captures.flows import read_flows
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
+from iceman_edge.dbc.database import Database, read_dbc
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.errors import InputError
@@ -18,6 +17,7 @@ from iceman_edge.evaluation.naming import Namer
 from iceman_edge.evaluation.shapley import shap_values
 from iceman_edge.evaluation.survey import Collector, Finding, Sample, Survey, representative
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import read_flows
 from iceman_edge.frames import Frames
 from iceman_edge.levels import EVASION, LIKELY_FALSE_ALARM, RECOMMENDATIONS
 from iceman_edge.regions.table import Regions

@@ -5,8 +5,8 @@ from typing import Any
 
 from iceman_edge.alerts.wording import counted
 from iceman_edge.errors import printable
-from iceman_edge.evaluation import charts
-from iceman_edge.evaluation.charts import Chart, Table
+from iceman_edge.reports import charts
+from iceman_edge.reports.charts import Chart, Table
 
 _BAR_WIDTH = 20
 _TEXT_WIDTH = 96

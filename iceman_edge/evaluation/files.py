@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from iceman_edge.bus.budget import Budget
+from iceman_edge.budgets.budget import Budget
 from iceman_edge.captures import ReadOptions, read_capture, write_capture
-from iceman_edge.captures.flows import FlowTable, is_flow_table, read_flows, write_flows
 from iceman_edge.captures.options import DEFAULTS
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.evaluation.attack import Data, attack, labels_of, plain
 from iceman_edge.evaluation.evaluate import evaluate
-from iceman_edge.evaluation.metrics import is_caught
 from iceman_edge.evaluation.report import write_report
 from iceman_edge.evaluation.survey import survey
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows, write_flows
+from iceman_edge.levels import is_urgent
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def attack_file(
         write_capture(evasion.data, output)
     written = read_for(detector, output, DEFAULTS)
     evasion = evasion.rescanned(target, written)
-    stopped = evasion.evaded & is_caught(evasion.rescanned(detector, written).levels)
+    stopped = evasion.evaded & is_urgent(evasion.rescanned(detector, written).levels)
     return {
         "detector": detector.hash,
         "features": detector.features.kind,

@@ -11,25 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from iceman_edge.levels import ATTACK, BENIGN, EVASION, LIKELY_FALSE_ALARM, NAMES
 
-# The eight metrics, with their usual abbreviations.
-METRICS = {
-    "accuracy": "Acc.",
-    "f1": "F1",
-    "tpr": "TPR",
-    "tnr": "TNR",
-    "fpr": "FPR",
-    "fnr": "FNR",
-    "auc": "AUC",
-    "mcc": "MCC",
-}
-
 Counts = NDArray[np.int64]
-
-
-def is_caught(levels: ArrayLike) -> NDArray[np.bool_]:
-    """Whether each level asks for an investigation now."""
-    levels = np.asarray(levels)
-    return (levels == ATTACK) | (levels == EVASION)
 
 
 def level_counts(attack: ArrayLike, levels: ArrayLike) -> Counts:

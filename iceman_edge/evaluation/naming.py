@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.bus import reasons, signs
-from iceman_edge.bus.dbc import Database, Signal
-from iceman_edge.bus.profile import Profile
-from iceman_edge.bus.tables import NO_MESSAGE
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.checks import reasons, signs
+from iceman_edge.dbc.database import Database, Signal
 from iceman_edge.detector.features import BusFeatures, Features, FlowFeatures
 from iceman_edge.ensemble import floats
 from iceman_edge.evaluation.cases import Case, Past
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import EXTENDED, FD_BYTES, REMOTE, SECOND, Frames, format_id
+from iceman_edge.profile.profile import Profile
+from iceman_edge.profile.tables import NO_MESSAGE
 
 SIGN_MEANINGS = {
     "unknown_id": "an ID that training never saw",

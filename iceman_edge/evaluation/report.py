@@ -6,11 +6,11 @@ from typing import Any
 
 from iceman_edge.alerts.wording import counted
 from iceman_edge.detector.detector import Detector
-from iceman_edge.evaluation import charts
 from iceman_edge.evaluation.explanation import Explainer
-from iceman_edge.evaluation.page import Page, write_page
 from iceman_edge.evaluation.survey import INCIDENTS_KEPT, Finding, Survey, representative
 from iceman_edge.files import StrPath
+from iceman_edge.reports import charts
+from iceman_edge.reports.page import Page, write_page
 
 MOST_FILES = 200
 MOST_TIMELINES = 4

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.alerts.incidents import Incident
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.detector.monitor import Update
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.evaluation.cases import Case, RowStream
-from iceman_edge.evaluation.timeline import SILENCE, Timeline, TimelineBuilder
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import BENIGN, NAMES
+from iceman_edge.reports.timeline import SILENCE, Timeline, TimelineBuilder
 
 BACKGROUND_ROWS = 100
 EXPLAINED_ROWS = 500

@@ -7,8 +7,8 @@ from typing import Any
 from iceman_edge.alerts.wording import counted
 from iceman_edge.detector.summary import certificate_lines
 from iceman_edge.errors import printable
-from iceman_edge.evaluation.metrics import METRICS
 from iceman_edge.levels import NAMES
+from iceman_edge.reports.charts import METRICS
 
 Section = tuple[str, Sequence[str]]
 

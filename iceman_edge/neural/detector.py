@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.levels import ATTACK, BENIGN, EVASION
 from iceman_edge.neural.classifier import Classifier
 from iceman_edge.neural.encoding import Encoding

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 
 CONTINUOUS = -1
 MAX_DECIMALS = 3

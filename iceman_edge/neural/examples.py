@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable, read_flows
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.captures.sheet import plain_name
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import FlowTable, read_flows
 from iceman_edge.neural.encoding import Encoding
 
 MAX_CLASSES = 256

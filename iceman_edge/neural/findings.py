@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.levels import ATTACK, BENIGN, NAMES
 from iceman_edge.neural import networks
 from iceman_edge.neural.attacks import STRENGTHS, Attacker

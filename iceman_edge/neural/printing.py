@@ -5,9 +5,9 @@ from typing import Any
 
 from iceman_edge.alerts.wording import counted
 from iceman_edge.errors import printable
-from iceman_edge.evaluation.charts import Bar, Chart, Table, number
 from iceman_edge.evaluation.explanation_text import chart_lines
 from iceman_edge.evaluation.text import aligned
+from iceman_edge.reports.charts import Bar, Chart, Table, number
 
 Findings = Mapping[str, Any]
 

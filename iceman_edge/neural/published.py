@@ -6,8 +6,8 @@ import numpy as np
 from imblearn.over_sampling import SMOTE
 from torch import nn
 
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.neural import networks
 from iceman_edge.neural.attacks import METHODS, PAPER_STRENGTH, Attacker, perturb
 from iceman_edge.neural.attribution import deep_shap, importance, select

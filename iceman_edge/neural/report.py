@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.evaluation.page import Curve, Page, write_page
 from iceman_edge.evaluation.report import MOST_TIMELINES
-from iceman_edge.evaluation.timeline import Timeline, TimelineBuilder
 from iceman_edge.files import StrPath
 from iceman_edge.levels import NAMES
 from iceman_edge.neural import printing
 from iceman_edge.neural.detector import NeuralDetector
 from iceman_edge.neural.printing import Findings
 from iceman_edge.neural.storage import fingerprint
+from iceman_edge.reports.page import Curve, Page, write_page
+from iceman_edge.reports.timeline import Timeline, TimelineBuilder
 from iceman_edge.scanning.scan import Result
 
 

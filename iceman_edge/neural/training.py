@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.neural import networks
 from iceman_edge.neural.adaptive import evade_both
 from iceman_edge.neural.attacks import METHODS, STRENGTHS, Attacker, perturb_at_random

@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from iceman_edge.alerts import levels_csv
 from iceman_edge.alerts.incidents import Incident
 from iceman_edge.alerts.wording import counted
-from iceman_edge.bus.clocks import check_order
 from iceman_edge.captures import read_batches
-from iceman_edge.captures.flows import read_flows
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FlowFeatures, FrameFeatures
 from iceman_edge.detector.monitor import Monitor, Update
 from iceman_edge.errors import InputError, describe
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import read_flows
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, Frames
 from iceman_edge.levels import NAMES
+from iceman_edge.profile.clocks import check_order
 
 if TYPE_CHECKING:
     from iceman_edge.evaluation.survey import Collector, Survey

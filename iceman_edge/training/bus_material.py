@@ -11,19 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus import priors
-from iceman_edge.bus import signs as s
-from iceman_edge.bus.budget import Budget
-from iceman_edge.bus.clocks import check_order
-from iceman_edge.bus.dbc import Database
-from iceman_edge.bus.learning import learn_profile
-from iceman_edge.bus.synthesis import attacked_samples
+from iceman_edge.budgets.budget import Budget
+from iceman_edge.checks import priors
+from iceman_edge.checks import signs as s
+from iceman_edge.dbc.database import Database
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, Frames
+from iceman_edge.profile.clocks import check_order
+from iceman_edge.profile.learning import learn_profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
+from iceman_edge.simulation.synthesis import attacked_samples
 from iceman_edge.training.material import (
     Material,
     QuietTraffic,

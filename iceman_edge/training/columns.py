@@ -4,9 +4,9 @@ import logging
 import re
 from collections.abc import Sequence
 
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.ensemble.native import NativeModel
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 
 _HEADER_NAMES = {
     **dict.fromkeys(("id", "canid", "arbitrationid", "identifier"), "id"),

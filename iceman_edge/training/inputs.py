@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from iceman_edge.bus.clocks import with_usable_clock
 from iceman_edge.captures import ReadOptions, read_capture
-from iceman_edge.captures.flows import FlowTable, is_flow_table, read_flows
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows
 from iceman_edge.frames import Frames
+from iceman_edge.profile.clocks import with_usable_clock
 
 Source = StrPath | Frames | FlowTable
 

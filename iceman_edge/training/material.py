@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus.clocks import unbroken_stretches
-from iceman_edge.bus.tables import frame_keys
 from iceman_edge.detector.features import Features
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.frames import SECOND, Frames
+from iceman_edge.profile.clocks import unbroken_stretches
+from iceman_edge.profile.tables import frame_keys
 from iceman_edge.regions.examples import Examples
 
 _TYPICAL_ROWS = 200_000

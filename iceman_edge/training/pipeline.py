@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.bus.budget import Budget
-from iceman_edge.bus.budget_file import as_budget
-from iceman_edge.bus.dbc import read_dbc
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.budgets.budget import Budget
+from iceman_edge.budgets.budget_file import as_budget
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.codegen.fitting import Shape, fit_within
+from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.ensemble import floats, imports
@@ -19,6 +18,7 @@ from iceman_edge.ensemble.fit import MODELS, fit
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.progress import progress
 from iceman_edge.regions import rules

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.bus.budget import Budget
-from iceman_edge.bus.synthesis import attacked_samples
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.budgets.budget import Budget
 from iceman_edge.detector.features import FlowFeatures, FrameFeatures
 from iceman_edge.ensemble.tables import distinct
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.regions.examples import Examples
+from iceman_edge.simulation.synthesis import attacked_samples
 from iceman_edge.training.material import Material, QuietTraffic, clean_part, join, select, unmoved
 
 _HELD_OUT_SHARE = 1 / 3

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.budget import Budget
-from iceman_edge.bus.dbc import read_dbc
-from iceman_edge.bus.learning import learn_profile
-from iceman_edge.bus.synthesis import with_attacks
-from iceman_edge.bus.tables import frame_keys, group_rows
+from iceman_edge.budgets.budget import Budget
 from iceman_edge.captures import read_capture
+from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.features import BusFeatures
+from iceman_edge.profile.learning import learn_profile
+from iceman_edge.profile.tables import frame_keys, group_rows
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 
 BUDGETS = [Budget(1, 0.02), Budget(), Budget(40, 0.5), Budget(255, 0)]
 

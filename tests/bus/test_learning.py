@@ -4,14 +4,15 @@ import cantools
 import numpy as np
 import pytest
 
-from iceman_edge.bus import checksums, signs, vehicle
-from iceman_edge.bus.dbc import read_dbc
-from iceman_edge.bus.learning import learn_profile
-from iceman_edge.bus.tables import length_code
 from iceman_edge.captures import read_capture
+from iceman_edge.checks import checksums, signs
+from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, FD, REMOTE, Frames
+from iceman_edge.profile.learning import learn_profile
+from iceman_edge.profile.tables import length_code
+from iceman_edge.simulation import vehicle
 
 
 def cyclic(identifier, payloads, period=10_000, flags=0):

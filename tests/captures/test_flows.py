@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import ReadOptions
-from iceman_edge.captures.flows import FlowTable, is_flow_table, read_flows, write_flows
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows, write_flows
 from tests.captures.test_tables import LAYOUTS, SAVINGS
 from tests.captures.traffic import saved
 

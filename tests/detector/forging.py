@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from iceman_edge import Detector, InputError
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.synthesis import with_attacks
 from iceman_edge.detector import container
 from iceman_edge.detector.summary import format_summary
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 
 NUMBERS = (-(2**31), -2, -1, 0, 1, 2, 7, 9, 63, 64, 65, 255, 256, 70_000, 2**31 - 1)
 VALUES = (None, True, -1, 1e300, "", "x", [], [[]], {}, {"kind": 1}, 10**30)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.synthesis import with_attacks
 from iceman_edge.errors import InputError
 from iceman_edge.frames import ERROR, EXTENDED, SECOND, Frames
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 from tests.vehicles import detector, during, fabricated, incidents
 
 

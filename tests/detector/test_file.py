@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from iceman_edge import Detector, InputError
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.synthesis import with_attacks
 from iceman_edge.detector import container
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 from tests.vehicles import detector
 
 

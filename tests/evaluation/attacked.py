@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 
 import iceman_edge
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.synthesis import with_attacks
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 
 
 @cache

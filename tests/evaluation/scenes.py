@@ -4,18 +4,19 @@ from functools import cache
 
 import numpy as np
 
-from iceman_edge.bus import signs, vehicle
-from iceman_edge.bus.dbc import read_dbc
-from iceman_edge.bus.learning import learn_profile
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.checks import signs
+from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FlowFeatures, FrameFeatures
 from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import HIGHEST, LOWEST
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import SECOND, Frames
+from iceman_edge.profile.learning import learn_profile
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
+from iceman_edge.simulation import vehicle
 
 
 def boxes(count, *entries):

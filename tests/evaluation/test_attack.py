@@ -6,23 +6,24 @@ import pytest
 
 import iceman_edge
 from iceman_edge import Budget, Detector, Frames, InputError
-from iceman_edge.bus import signs, vehicle
-from iceman_edge.bus.budget_file import as_budget
-from iceman_edge.bus.spans import confined
-from iceman_edge.bus.synthesis import with_attacks
-from iceman_edge.bus.tables import frame_keys, group_rows
+from iceman_edge.attacker import bus_attack
+from iceman_edge.budgets.budget_file import as_budget
+from iceman_edge.budgets.spans import confined
+from iceman_edge.checks import signs
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import ints
-from iceman_edge.evaluation import bus_attack
 from iceman_edge.evaluation.attack import attack, labels_of, plain
-from iceman_edge.evaluation.metrics import is_caught
 from iceman_edge.frames import ERROR, FD
+from iceman_edge.levels import is_urgent
+from iceman_edge.profile.tables import frame_keys, group_rows
 from iceman_edge.regions.certificate import EVADABLE, MISSED, PROVED
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 from tests.bus.test_bounds import changed, pick
 from tests.evaluation.attacked import bus_detector, drive, flow_detector, flows, frames_of
 
@@ -53,7 +54,7 @@ def random_evasions(detector, frames, budget, rounds):
     random = np.random.default_rng(0)
     reach = budget.reach(frames, frames.attack, getattr(detector.features, "profile", None))
     tries = (detector.score(changed(frames, reach, random)) for _ in range(rounds))
-    return np.array([~is_caught(levels[frames.attack]) for levels in tries])
+    return np.array([~is_urgent(levels[frames.attack]) for levels in tries])
 
 
 def assert_certificate_holds(detector, frames, budget):
@@ -73,7 +74,7 @@ def assert_certificate_holds(detector, frames, budget):
         moved = replace(frames, time=frames.time.copy(), data=frames.data.copy())
         moved.time[frames.attack] += shifts
         moved.data[frames.attack] = payloads
-        evaded = ~is_caught(detector.score(moved)[frames.attack])
+        evaded = ~is_urgent(detector.score(moved)[frames.attack])
         assert (evaded & ~missed).any()
         assert not (evaded & proved).any()
 
@@ -178,9 +179,9 @@ def test_every_frame_that_brute_force_can_evade_with_is_evaded():
     evadable = np.zeros(len(attacks), bool)
     for step in product(range(-2, 3), repeat=2):
         moved = frames_of(1, np.maximum(attacks.data[:, :2] + step, 0))
-        evadable |= ~is_caught(detector.score(moved))
+        evadable |= ~is_urgent(detector.score(moved))
     evasion = attack(detector, attacks, Budget(2))
-    assert np.array_equal(evasion.evaded, evadable & is_caught(detector.score(attacks)))
+    assert np.array_equal(evasion.evaded, evadable & is_urgent(detector.score(attacks)))
     assert evasion.counts["open"] == 0 < min(evasion.counts["proved"], evasion.counts["evaded"])
     assert_within_budget(detector, attacks, Budget(2), evasion)
 
@@ -225,13 +226,13 @@ def test_flows_move_within_epsilon_and_never_past_a_proof():
     assert evasion.evaded.any()
     assert (moved.max(axis=0) <= [15.001, 0, 0.151]).all()
     assert not moved[~table.attack].any()
-    assert is_caught(detector.score(evasion.data))[table.attack].mean() > 0.95
+    assert is_urgent(detector.score(evasion.data))[table.attack].mean() > 0.95
 
     budget, random = Budget(epsilon=0.3), np.random.default_rng(0)
     evasion = attack(detector, table, budget)
     low, high = detector.features.bounds(table, budget, table.attack)
     tries = [replace(table, values=floats.decode(pick(random, low, high))) for _ in range(20)]
-    by_chance = ~np.all([is_caught(detector.score(t))[table.attack] for t in tries], axis=0)
+    by_chance = ~np.all([is_urgent(detector.score(t))[table.attack] for t in tries], axis=0)
     assert by_chance.any()
     assert evasion.evaded[by_chance & (evasion.certificate.status != MISSED)].all()
     assert not (evasion.certificate.status[by_chance] == PROVED).any()

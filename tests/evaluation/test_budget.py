@@ -7,11 +7,11 @@ import pytest
 
 import iceman_edge
 from iceman_edge import Budget, Detector, InputError
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.budget_file import as_budget
-from iceman_edge.bus.spans import confined
+from iceman_edge.budgets.budget_file import as_budget
+from iceman_edge.budgets.spans import confined
 from iceman_edge.captures import write_capture
 from iceman_edge.frames import EXTENDED, REMOTE
+from iceman_edge.simulation import vehicle
 from tests.evaluation.attacked import bus_detector, frames_of
 
 CLEAN = """\

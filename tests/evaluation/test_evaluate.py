@@ -8,14 +8,15 @@ import pytest
 from scipy.stats import chi2
 
 from iceman_edge import Budget, read_capture, read_flows
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
-from iceman_edge.captures.flows import write_flows
 from iceman_edge.evaluation.attack import plain
 from iceman_edge.evaluation.evaluate import evaluate
 from iceman_edge.evaluation.incidents import false_incidents
-from iceman_edge.evaluation.metrics import is_caught, metrics
+from iceman_edge.evaluation.metrics import metrics
+from iceman_edge.flows.table import write_flows
 from iceman_edge.frames import SECOND
+from iceman_edge.levels import is_urgent
+from iceman_edge.simulation import vehicle
 from tests.evaluation.attacked import bus_detector, drive, flow_detector, flows
 
 QUICK = ("--effort", 0.05)
@@ -37,7 +38,7 @@ def test_attack_reports_what_a_scan_of_its_file_finds(iceman, files, tmp_path):
     result = json.loads(iceman(*words, *QUICK, "--plain", "--json").out)
     counts, written = result["evasion"], read_capture(tmp_path / "out.csv")
     before, after, hardened = (
-        int(is_caught(detector.score(frames))[frames.attack].sum())
+        int(is_urgent(detector.score(frames))[frames.attack].sum())
         for detector, frames in zip(
             (plain(bus_detector()), plain(bus_detector()), bus_detector()),
             (drive(), written, written),
@@ -56,7 +57,7 @@ def test_attack_writes_a_flow_table(iceman, files, tmp_path):
     words = ("attack", files / "net.iceman", files / "flows.csv", "-o", tmp_path / "out.csv")
     counts = json.loads(iceman(*words, "--plain", "--json").out)["evasion"]
     written = read_flows(tmp_path / "out.csv")
-    missed = ~is_caught(plain(flow_detector()).score(written))[written.attack]
+    missed = ~is_urgent(plain(flow_detector()).score(written))[written.attack]
     assert 0 < counts["evaded"] == missed.sum() - (counts["attacks"] - counts["caught"])
 
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.bus import signs, vehicle
 from iceman_edge.captures import write_capture
-from iceman_edge.captures.flows import write_flows
+from iceman_edge.checks import signs
 from iceman_edge.detector.detector import Detector
-from iceman_edge.evaluation.charts import Bar, Chart
 from iceman_edge.evaluation.explanation_text import chart_lines
 from iceman_edge.evaluation.naming import SIGN_MEANINGS
+from iceman_edge.flows.table import write_flows
 from iceman_edge.frames import ERROR, REMOTE, Frames
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
+from iceman_edge.reports.charts import Bar, Chart
+from iceman_edge.simulation import vehicle
 from tests.evaluation import scenes
 
 

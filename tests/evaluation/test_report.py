@@ -8,13 +8,13 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.evaluation.evaluate import evaluate
-from iceman_edge.evaluation.page import Bar, Chart, Curve, Page, Table, render
 from iceman_edge.evaluation.report import report_page, write_report
 from iceman_edge.evaluation.survey import Collector, survey
 from iceman_edge.frames import Frames
+from iceman_edge.reports.page import Bar, Chart, Curve, Page, Table, render
+from iceman_edge.simulation import vehicle
 from tests.evaluation import scenes
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1*/</style><img src=x onerror=alert(1)>'{{ 7 }}")

@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
 from iceman_edge.evaluation.cases import RowStream
-from iceman_edge.evaluation.page import render
 from iceman_edge.evaluation.report import report_page
 from iceman_edge.evaluation.survey import INCIDENTS_KEPT, Collector, Sample, survey
-from iceman_edge.evaluation.timeline import BINS, LANES_SHOWN, SILENCE
 from iceman_edge.frames import SECOND, Frames
+from iceman_edge.reports.page import render
+from iceman_edge.reports.timeline import BINS, LANES_SHOWN, SILENCE
+from iceman_edge.simulation import vehicle
 from tests.evaluation import scenes
 
 

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from iceman_edge.bus import checksums, signs, vehicle
-from iceman_edge.bus.learning import learn_profile
-from iceman_edge.bus.synthesis import with_attacks
 from iceman_edge.captures.protocol import FD_LENGTHS
+from iceman_edge.checks import checksums, signs
 from iceman_edge.codegen.records import to_records
 from iceman_edge.codegen.render import generate
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.frames import EXTENDED, FD, REMOTE, SECOND, Frames
+from iceman_edge.profile.learning import learn_profile
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
+from iceman_edge.simulation import vehicle
+from iceman_edge.simulation.synthesis import with_attacks
 
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wpedantic", "-Werror"]
 FRAME_LIMITS = [64, 0x7FF, *[255] * 8]
@@ -150,7 +151,7 @@ def bus_detector(training, dbc=None):
 
 @cache
 def vehicle_detector():
-    from iceman_edge.bus.dbc import read_dbc
+    from iceman_edge.dbc.database import read_dbc
 
     return bus_detector(vehicle.simulate(20), read_dbc(Path(vehicle.__file__).with_suffix(".dbc")))
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
 from iceman_edge.codegen.records import across_wrap
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
@@ -13,6 +12,7 @@ from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.frames import EXTENDED, SECOND, Frames
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
+from iceman_edge.simulation import vehicle
 from tests.firmware.parts import Probe, vehicle_detector
 
 SILENCE, ATTACK, EVASION, RETURN = 0x8000, 0x8001, 0x8002, 0x8004

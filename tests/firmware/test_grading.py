@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.reference import reference_ensemble, spark_rows
-from iceman_edge.bus import signs
+from iceman_edge.checks import signs
 from iceman_edge.codegen.library import Library
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 import unicorn
 
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.codegen import measure as measuring
 from iceman_edge.codegen.emulator import Core
@@ -14,6 +13,7 @@ from iceman_edge.codegen.fitting import SMALLEST, Shape, fit_within, footprint
 from iceman_edge.codegen.records import to_records
 from iceman_edge.codegen.toolchain import TARGETS, build
 from iceman_edge.errors import InputError
+from iceman_edge.simulation import vehicle
 from tests.firmware import parts
 
 

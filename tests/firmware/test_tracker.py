@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.bus import checksums, signs, vehicle
+from iceman_edge.checks import checksums, signs
 from iceman_edge.codegen.records import across_wrap, to_records
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.frames import ERROR, REMOTE, SECOND
+from iceman_edge.simulation import vehicle
 from tests.firmware import parts
 from tests.firmware.parts import Probe, mangled
 

@@ -3,10 +3,11 @@ import os
 import numpy as np
 import pytest
 
-from iceman_edge.bus import signs, vehicle
-from iceman_edge.bus.learning import learn_profile
+from iceman_edge.checks import signs
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures
+from iceman_edge.profile.learning import learn_profile
+from iceman_edge.simulation import vehicle
 from tests.gateway.parts import any_of
 
 

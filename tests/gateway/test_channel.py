@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from iceman_edge.alerts.events import Health
-from iceman_edge.bus import vehicle
 from iceman_edge.captures.messages import from_messages
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway import clock
 from iceman_edge.gateway.channel import Channel
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.throttle import BURST, PERIOD_SECONDS, Throttle
+from iceman_edge.simulation import vehicle
 from tests.gateway.parts import Recorder, until
 
 

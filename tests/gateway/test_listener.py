@@ -7,7 +7,6 @@ import can
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.captures.messages import to_messages
 from iceman_edge.detector.detector import Detector
@@ -17,6 +16,7 @@ from iceman_edge.errors import InputError
 from iceman_edge.frames import ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.gateway.listener import Listener
 from iceman_edge.regions.grader import Grader
+from iceman_edge.simulation import vehicle
 from tests.gateway.parts import Recorder, until
 
 

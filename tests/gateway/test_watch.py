@@ -13,8 +13,6 @@ import can
 import pytest
 
 from iceman_edge.alerts.events import now
-from iceman_edge.bus import vehicle
-from iceman_edge.bus.learning import learn_profile
 from iceman_edge.captures import read_capture
 from iceman_edge.captures.messages import to_messages
 from iceman_edge.detector.detector import Detector
@@ -22,6 +20,8 @@ from iceman_edge.detector.features import BusFeatures, FrameFeatures
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway.buses import BusSettings
 from iceman_edge.gateway.service import Gateway
+from iceman_edge.profile.learning import learn_profile
+from iceman_edge.simulation import vehicle
 from tests.gateway.parts import Recorder, any_of, json_lines, until
 
 

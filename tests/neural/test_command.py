@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from iceman_edge.captures.flows import write_flows
+from iceman_edge.flows.table import write_flows
 from iceman_edge.neural import storage
 from tests.neural.traffic import flows
 

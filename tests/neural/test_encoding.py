@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
-from iceman_edge.captures.flows import FlowTable
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import FlowTable
 from iceman_edge.neural.encoding import CONTINUOUS, Encoding
 
 

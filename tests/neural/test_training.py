@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.captures.flows import read_flows
 from iceman_edge.errors import InputError
+from iceman_edge.flows.table import read_flows
 from iceman_edge.levels import ATTACK, BENIGN, EVASION
 from iceman_edge.neural import published, storage
 from iceman_edge.neural.attacks import STRENGTHS, Attacker

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.flows.table import FlowTable
 
 COUNTS = ("sent", "received", "packets", "peers", "ports", "retries", "resets")
 RATES = ("error_rate", "same_port_rate", "syn_rate", "idle_rate")

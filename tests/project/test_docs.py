@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import xgboost
 
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
-from iceman_edge.captures.flows import write_flows
 from iceman_edge.cli import _parser
 from iceman_edge.demo import attacked_drive
+from iceman_edge.flows.table import write_flows
+from iceman_edge.simulation import vehicle
 from tests.neural.traffic import flows
 from tests.vehicles import detector
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
 from iceman_edge.frames import ERROR
 from iceman_edge.scanning.fleet import scan_files
 from iceman_edge.scanning.scan import Scanner
+from iceman_edge.simulation import vehicle
 from tests.vehicles import detector, fabricated
 
 ICEMAN = (sys.executable, "-m", "iceman_edge")

@@ -8,9 +8,9 @@ from sklearn.ensemble import RandomForestClassifier
 
 import iceman_edge
 from iceman_edge import InputError
-from iceman_edge.bus import vehicle
 from iceman_edge.captures import write_capture
-from iceman_edge.captures.flows import FlowTable
+from iceman_edge.flows.table import FlowTable
+from iceman_edge.simulation import vehicle
 
 
 @pytest.fixture(scope="module")

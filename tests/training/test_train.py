@@ -6,12 +6,13 @@ import pytest
 
 import iceman_edge
 from iceman_edge import InputError
-from iceman_edge.bus import priors, signs, vehicle
 from iceman_edge.captures import write_capture
-from iceman_edge.captures.flows import FlowTable, write_flows
+from iceman_edge.checks import priors, signs
 from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.flows.table import FlowTable, write_flows
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.regions.grader import Grader
+from iceman_edge.simulation import vehicle
 from iceman_edge.training.calibration import calibrate, hourly_bound, measure
 from iceman_edge.training.material import QuietTraffic
 from tests.vehicles import detector, during

@@ -1,0 +1,103 @@
+"""Rewrites the attack frames of a capture against the bus features, one message at a time."""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.attacker import beam
+from iceman_edge.attacker.histories import CAUGHT_WORTH, WIDTH
+from iceman_edge.attacker.legitimate import real_neighbours
+from iceman_edge.budgets.budget import Budget, Reach
+from iceman_edge.detector.features import BusFeatures
+from iceman_edge.frames import Frames
+from iceman_edge.profile.tables import group_rows
+from iceman_edge.progress import progress
+from iceman_edge.regions.certificate import MISSED, PROVED
+from iceman_edge.regions.examples import Examples
+from iceman_edge.regions.grader import Grader
+from iceman_edge.regions.search import FOUND
+from iceman_edge.regions.verifier import find_evasions
+
+Shifts = NDArray[np.int64]
+
+_SHARED_TRIES = 4_000_000
+_TRIES = 20  # for each frame and history
+_LEAST_PASSES, _MOST_PASSES = 3, 16
+_HORIZON = 512  # attack frames of its ID that may be spent on setting one up
+
+
+def evade(
+    features: BusFeatures,
+    grader: Grader,
+    frames: Frames,
+    budget: Budget,
+    attacks: Examples,
+    status: NDArray[np.uint8],
+    effort: float,
+    seed: int,
+) -> tuple[Shifts, NDArray[np.uint8]]:
+    """The shift and payload of each attack frame. `frames` are fitted, and `status` certified."""
+    assert frames.attack is not None
+    rows, profile = np.flatnonzero(frames.attack), features.profile
+    indices = profile.find(frames)
+    shifts, payloads = np.zeros(len(rows), np.int64), frames.data[rows]
+    exposed = (status != PROVED) & (status != MISSED)
+    if not exposed.any():
+        return shifts, payloads
+
+    aim = attacks.high.copy()
+    witnesses = find_evasions(grader, attacks.low[exposed], attacks.high[exposed])
+    aim[exposed] = np.where((witnesses.status == FOUND)[:, None], witnesses.high, witnesses.low)
+    worth = np.where(status == MISSED, 1, CAUGHT_WORTH)
+    # The signs of an unknown ID depend on nothing that a budget can change.
+    groups = {
+        i: own for i, own in group_rows(indices[rows]).items() if i >= 0 and exposed[own].any()
+    }
+    weight = np.zeros(len(rows))
+    for own in groups.values():
+        ahead = np.append(0, np.cumsum(exposed[own]))
+        useful = ahead[np.minimum(np.arange(len(own)) + _HORIZON, len(own))] > ahead[:-1]
+        weight[own] = np.where(exposed[own], 1, 0.4 * useful)
+    tries = np.ceil(np.maximum(_TRIES * weight, 1)).astype(np.int64)
+    affordable = _SHARED_TRIES / (WIDTH * _TRIES * max(weight.sum(), 1))
+    passes = math.ceil(effort * min(max(affordable, _LEAST_PASSES), _MOST_PASSES))
+    spans = budget.spans(frames[rows], np.ones(len(rows), bool))
+    members = group_rows(indices)
+
+    def search(index: int) -> int:
+        own, message = groups[index], frames[members[index]]
+        assert message.attack is not None
+        reach = budget.reach(message, message.attack, profile)
+        low, high = reach.low[message.attack], reach.high[message.attack]
+        earliest, latest, clock = (column[message.attack] for column in _windows(message, reach))
+        neighbours = real_neighbours(message, message.attack)[message.attack]
+        bounds = (low, high, earliest, latest, np.diff(clock, prepend=0), neighbours)
+        plan = beam.Plan(*bounds, aim[own], worth[own], tries[own], own)
+        found = beam.search(
+            profile.tables, index, grader.program, message, plan, spans, passes, seed
+        )
+        shifts[own], payloads[own] = found.shifts, found.payloads
+        return int(tries[own].sum())
+
+    total = sum(int(tries[own].sum()) for own in groups.values())
+    with ThreadPoolExecutor(os.cpu_count()) as pool, progress("Attacking", total) as advance:
+        for done in pool.map(search, groups):
+            advance(done)
+    return shifts, payloads
+
+
+def steady_clock(time: Shifts) -> Shifts:
+    """Time since the first frame, on a clock that stands still where the logged one steps back."""
+    return np.cumsum(np.maximum(np.diff(time, prepend=time[:1]), 0))
+
+
+def _windows(message: Frames, reach: Reach) -> tuple[Shifts, Shifts, Shifts]:
+    """The shifts that keep one ID's frames in their order, and the clock that says so."""
+    clock = steady_clock(message.time)
+    earliest = np.maximum(reach.earliest, np.minimum(-message.time, 0))
+    first = np.maximum.accumulate(clock + earliest)
+    last = np.minimum.accumulate((clock + reach.latest)[::-1])[::-1]
+    return first - clock, last - clock, clock

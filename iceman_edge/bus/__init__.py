@@ -1,1 +1,0 @@
-"""What is normal on a bus, and how far a frame departs from it."""

@@ -1,0 +1,1 @@
+"""What can be wrong with traffic: one module for each check."""

@@ -1,0 +1,1 @@
+"""What a DBC or another network database says about a bus."""

@@ -1,0 +1,1 @@
+"""What is normal on a bus, and how it is learned."""

@@ -1,0 +1,1 @@
+"""A simulated vehicle, and attacks made up on clean traffic."""
