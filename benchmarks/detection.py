@@ -22,7 +22,7 @@ import numpy as np
 import iceman_edge
 from benchmarks.cases import VEHICLES, Case, clean, load
 from benchmarks.common import ICEMAN, Row, arguments, show
-from iceman_edge.captures.candump import format_frames
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.frames import SECOND, Frames
 
 WINDOW = SECOND // 10

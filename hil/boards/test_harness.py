@@ -9,8 +9,8 @@ import pytest
 
 from hil.boards import harness, qemu
 from iceman_edge.captures import write_capture
-from iceman_edge.captures.candump import format_frames
 from iceman_edge.captures.messages import from_messages
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.errors import InputError
 from tests.firmware import parts
 

@@ -12,7 +12,7 @@ from iceman_edge.alerts import ecs
 from iceman_edge.alerts.dispatch import Sink
 from iceman_edge.alerts.events import Alert, Event, Scored
 from iceman_edge.alerts.streams import LogFile
-from iceman_edge.captures.candump import format_frames
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.errors import InputError
 from iceman_edge.frames import SECOND, Frames
 

@@ -9,13 +9,12 @@ from itertools import chain
 import numpy as np
 
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
-from iceman_edge.captures.roles import names_a_can_id
 from iceman_edge.captures.sheet import find_sheet, lines_of
 from iceman_edge.captures.source import Source, open_source, quote, take_head
-from iceman_edge.captures.table_plan import find_table, plan_table
+from iceman_edge.captures.text.roles import names_a_can_id
+from iceman_edge.captures.text.table_plan import find_table, plan_table
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
-from iceman_edge.flows.sheet import find_flow_sheet
 from iceman_edge.frames import SECOND, Frames
 
 _OPENING_LINES = 20
@@ -70,7 +69,7 @@ def holds_frames(name: str, head: bytearray, options: ReadOptions) -> bool:
 def _read(source: Source, options: ReadOptions) -> Iterator[Frames]:
     # Each format imports only its own libraries, which take longer to load than a log to read.
     if kind := source.binary_format():
-        from iceman_edge.captures.vendor import read_binary
+        from iceman_edge.captures.vendor.files import read_binary
 
         return read_binary(source, kind)
     head, blocks = take_head(
@@ -78,27 +77,25 @@ def _read(source: Source, options: ReadOptions) -> Iterator[Frames]:
         lambda head: not source.live or len(head) > _HEAD_BYTES or bool(_first_candump_line(head)),
     )
     if first := _first_candump_line(head):
-        from iceman_edge.captures.candump import read_candump
+        from iceman_edge.captures.text.candump import read_candump
 
         return read_candump(source, first, chain([head], blocks), options)
     if kind := _trace_kind(head):
-        from iceman_edge.captures.vendor import read_trace
+        from iceman_edge.captures.vendor.files import read_trace
 
         return read_trace(source, kind, chain([head], blocks))
     lines = lines_of(head)
     if sheet := find_table(source.name, lines, options):
-        from iceman_edge.captures.table import read_table
+        from iceman_edge.captures.text.table import read_table
 
         return read_table(plan_table(sheet, options), head, blocks, options)
     if not head.strip() and source.bytes_read < _HEAD_BYTES:
         return iter(())
-    if sheet := find_flow_sheet(source.name, lines):
-        raise InputError(
-            f"{source.name}: no CAN ID and data among the columns {quote(', '.join(sheet.cells))};"
-            " if it holds frames, name them with --id-column and --data-columns"
-        )
     opening = quote("\n".join(lines).strip().partition("\n")[0])
-    raise InputError(f"{source.name}: this is no known format of capture; it starts with {opening}")
+    raise InputError(
+        f"{source.name}: this is no known format of capture; it starts with {opening}."
+        " For a table of frames, give --id-column and --data-columns"
+    )
 
 
 def _first_candump_line(head: bytearray) -> bytes | None:

@@ -28,17 +28,17 @@ def write_capture(frames: Frames | Iterable[Frames], path: StrPath) -> None:
     batches = _slices([frames] if isinstance(frames, Frames) else frames, name, suffix == ".csv")
     with open_output(path) as stream:
         if suffix == ".log":
-            from iceman_edge.captures.candump import format_frames
+            from iceman_edge.captures.text.candump import format_frames
 
             for batch in batches:
                 stream.write(format_frames(batch))
         elif suffix == ".csv":
-            from iceman_edge.captures.table import format_header, format_rows
+            from iceman_edge.captures.text.table import format_header, format_rows
 
             for index, batch in enumerate(batches):
                 stream.write(format_header(batch) * (index == 0) + format_rows(batch))
         else:
-            from iceman_edge.captures.vendor import write_messages
+            from iceman_edge.captures.vendor.files import write_messages
 
             write_messages(batches, suffix, stream, name)
 

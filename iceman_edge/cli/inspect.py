@@ -1,10 +1,10 @@
 import argparse
 import json
 
-from iceman_edge.captures.summary import format_summary, summarize
 from iceman_edge.cli.hardening import print_detector
 from iceman_edge.cli.reading import add_read_arguments, read_options
 from iceman_edge.detector.container import is_detector_file
+from iceman_edge.reports.contents import format_summary, summarize
 
 EXAMPLE = "iceman inspect drive.log"
 

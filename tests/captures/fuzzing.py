@@ -13,10 +13,10 @@ from pathlib import Path
 import can
 
 from iceman_edge.captures import ReadOptions, read_capture
-from iceman_edge.captures.candump import format_frames
 from iceman_edge.captures.messages import to_messages
 from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID
-from iceman_edge.captures.table import format_header, format_rows
+from iceman_edge.captures.text.candump import format_frames
+from iceman_edge.captures.text.table import format_header, format_rows
 from iceman_edge.errors import InputError
 from iceman_edge.flows.table import is_flow_table, read_flows
 from iceman_edge.frames import FD, REMOTE

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import read_batches, read_capture, source
-from iceman_edge.captures.candump import format_frames
 from iceman_edge.captures.messages import from_messages
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.errors import InputError
 from iceman_edge.frames import BITRATE_SWITCH, ERROR, ERROR_PASSIVE, EXTENDED, FD, REMOTE, Frames
 from tests.captures.traffic import FD_KINDS, read_text, rows, saved, traffic

@@ -8,8 +8,8 @@ import can
 import pytest
 
 from iceman_edge.captures import read_capture, write_capture
-from iceman_edge.captures.candump import format_frames
 from iceman_edge.captures.messages import from_messages, to_messages
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.ensemble.model import Ensemble

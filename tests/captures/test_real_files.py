@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from iceman_edge.captures import read_capture
-from iceman_edge.captures.summary import summarize
 from iceman_edge.flows.table import is_flow_table, read_flows
+from iceman_edge.reports.contents import summarize
 
 COUNTS = {
     "survival/spark_fuzzy.csv": (65_665, 5_812),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from iceman_edge import read_capture, train
-from iceman_edge.captures.candump import format_frames
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
 from tests.firmware import parts

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import ReadOptions, read_capture
-from iceman_edge.captures.candump import format_frames
 from iceman_edge.captures.messages import from_messages
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.errors import InputError
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway import replay

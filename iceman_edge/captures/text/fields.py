@@ -6,10 +6,10 @@ ends with `PADDING`. So no index leaves the text.
 
 import numpy as np
 
-from iceman_edge.captures.eights import Bytes
 from iceman_edge.captures.protocol import FD_LENGTHS
+from iceman_edge.captures.text.fast_digits import Bytes
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, wide
 
 # Why a parser stopped. It goes on after the first three, once its caller has dealt with them.
 (
@@ -46,12 +46,12 @@ MAX_WORD_BYTES = 125
 @inline
 def byte_at(text: Bytes, at: int) -> int:
     # An unsigned index spares the test for a negative one.
-    return np.int64(text[np.uintp(at)])  # type: ignore[return-value]
+    return wide(text[np.uintp(at)])
 
 
 @inline
 def digit_at(text: Bytes, at: int) -> int:
-    return np.int64(_DIGITS[text[np.uintp(at)]])  # type: ignore[return-value]
+    return wide(_DIGITS[text[np.uintp(at)]])
 
 
 @inline

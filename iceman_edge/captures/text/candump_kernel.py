@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from iceman_edge.captures.fields import (
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
+from iceman_edge.captures.text.fields import (
     BAD_DATA,
     BAD_ID,
     BAD_LENGTH,
@@ -31,9 +32,8 @@ from iceman_edge.captures.fields import (
     read_pairs,
     skip_blanks,
 )
-from iceman_edge.captures.parsing import Columns, Stop
-from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
-from iceman_edge.captures.times import NO_TIME, read_time
+from iceman_edge.captures.text.parsing import Columns, Stop
+from iceman_edge.captures.text.times import NO_TIME, read_time
 from iceman_edge.frames import (
     BITRATE_SWITCH,
     CLASSIC_BYTES,

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from iceman_edge.captures import fields
 from iceman_edge.captures.channels import Channels
-from iceman_edge.captures.fields import Bytes
 from iceman_edge.captures.source import Damage, fault_at, quote
+from iceman_edge.captures.text import fields
+from iceman_edge.captures.text.fields import Bytes
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, Frames
 
 MAX_WORDS = 1024

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iceman_edge.captures.cells import is_missing, next_field, read_payload, whole_field
-from iceman_edge.captures.fields import (
+from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID, MAX_STANDARD_ID
+from iceman_edge.captures.text.cells import is_missing, next_field, read_payload, whole_field
+from iceman_edge.captures.text.fields import (
     BAD_DATA,
     BAD_ID,
     BAD_LENGTH,
@@ -27,10 +28,9 @@ from iceman_edge.captures.fields import (
     look_up,
     read_digits,
 )
-from iceman_edge.captures.parsing import Columns, Stop
-from iceman_edge.captures.protocol import FD_LENGTHS, MAX_EXTENDED_ID, MAX_STANDARD_ID
-from iceman_edge.captures.roles import BYTE, CHANNEL, ID, LABEL, LENGTH, PAYLOAD, SKIP, TIME
-from iceman_edge.captures.times import NO_TIME, read_time
+from iceman_edge.captures.text.parsing import Columns, Stop
+from iceman_edge.captures.text.roles import BYTE, CHANNEL, ID, LABEL, LENGTH, PAYLOAD, SKIP, TIME
+from iceman_edge.captures.text.times import NO_TIME, read_time
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.jit import inline, kernel
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from iceman_edge.captures.eights import decimal_digits
-from iceman_edge.captures.fields import (
+from iceman_edge.captures.protocol import MAX_SECONDS
+from iceman_edge.captures.text.fast_digits import decimal_digits
+from iceman_edge.captures.text.fields import (
     COLON,
     COMMA,
     LOWER_CASE,
@@ -16,7 +17,6 @@ from iceman_edge.captures.fields import (
     digit_at,
     read_digits,
 )
-from iceman_edge.captures.protocol import MAX_SECONDS
 from iceman_edge.frames import SECOND
 from iceman_edge.jit import inline
 

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from iceman_edge.captures.roles import (
+from iceman_edge.captures.sheet import plain_name
+from iceman_edge.captures.text.roles import (
     BYTE,
     CHANNEL,
     ID,
@@ -14,7 +15,6 @@ from iceman_edge.captures.roles import (
     SKIP,
     TIME,
 )
-from iceman_edge.captures.sheet import plain_name
 
 
 @dataclass(frozen=True)

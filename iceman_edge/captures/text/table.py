@@ -6,15 +6,16 @@ from itertools import chain
 
 import numpy as np
 
-from iceman_edge.captures import fields, printing, roles
+from iceman_edge.captures import printing
 from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.labels import TRUTH, Labels, plain_label
 from iceman_edge.captures.options import TIME_UNITS, ReadOptions
-from iceman_edge.captures.parsing import Format, Parser
 from iceman_edge.captures.sheet import is_comment, split, text_cell
 from iceman_edge.captures.source import quote
-from iceman_edge.captures.table_kernel import Dialect, parse_rows
-from iceman_edge.captures.table_plan import Plan
+from iceman_edge.captures.text import fields, roles
+from iceman_edge.captures.text.parsing import Format, Parser
+from iceman_edge.captures.text.table_kernel import Dialect, parse_rows
+from iceman_edge.captures.text.table_plan import Plan
 from iceman_edge.frames import EXTENDED, FD_BYTES, Frames
 
 _BASE_NAMES = {2: "binary", 10: "decimal", 16: "hexadecimal", 64: "base64"}

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, wide
 
 Bytes = NDArray[np.uint8]
 
@@ -37,11 +37,11 @@ def decimal_digits(text: Bytes, at: int, count: int) -> int:
     pairs = digits * uint64(10) + (digits >> uint64(8)) & uint64(0x00FF00FF00FF00FF)
     fours = pairs * uint64(100) + (pairs >> uint64(16)) & uint64(0x0000FFFF0000FFFF)
     value = fours * uint64(10_000) + (fours >> uint64(32)) & uint64(0xFFFFFFFF)
-    return -1 if (digits | digits + _SIXES) & _HIGH_HALVES else np.int64(value)  # type: ignore[return-value]
+    return -1 if (digits | digits + _SIXES) & _HIGH_HALVES else wide(value)
 
 
 @inline
 def binary_digits(text: Bytes, at: int) -> int:
     """The value of exactly eight digits, or -1."""
     bits = _load(text, at) ^ _ZERO_DIGITS
-    return -1 if bits & ~_ONES else np.int64(bits * _GATHER_BITS >> uint64(56))  # type: ignore[return-value]
+    return -1 if bits & ~_ONES else wide(bits * _GATHER_BITS >> uint64(56))

@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from iceman_edge.captures import fields, printing
-from iceman_edge.captures.candump_kernel import CHANNEL, ERROR_FLAG, NO_LABEL, parse_candump
+from iceman_edge.captures import printing
 from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.labels import Labels
 from iceman_edge.captures.options import ReadOptions
-from iceman_edge.captures.parsing import Format, Parser
 from iceman_edge.captures.source import Source, fault_at, quote
+from iceman_edge.captures.text import fields
+from iceman_edge.captures.text.candump_kernel import CHANNEL, ERROR_FLAG, NO_LABEL, parse_candump
+from iceman_edge.captures.text.parsing import Format, Parser
 from iceman_edge.frames import BITRATE_SWITCH, ERROR, EXTENDED, FD, REMOTE, Frames
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from statistics import median
 
-from iceman_edge.captures import roles
-from iceman_edge.captures.layouts import Layout, layout_of_header, layout_of_row
 from iceman_edge.captures.options import BASES, ReadOptions
-from iceman_edge.captures.roles import BYTE, ID, PAYLOAD, SKIP, TIME, roles_by_name
 from iceman_edge.captures.sheet import (
     Sheet,
     find_column,
@@ -19,6 +16,9 @@ from iceman_edge.captures.sheet import (
     refuse_rows_above,
 )
 from iceman_edge.captures.source import fault_at, quote
+from iceman_edge.captures.text import roles
+from iceman_edge.captures.text.layouts import Layout, layout_of_header, layout_of_row
+from iceman_edge.captures.text.roles import BYTE, ID, PAYLOAD, SKIP, TIME, roles_by_name
 from iceman_edge.errors import InputError
 from iceman_edge.frames import FD_BYTES
 

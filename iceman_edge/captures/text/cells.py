@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from iceman_edge.captures.eights import binary_digits, holds_byte
-from iceman_edge.captures.fields import (
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID
+from iceman_edge.captures.text.fast_digits import binary_digits, holds_byte
+from iceman_edge.captures.text.fields import (
     COLON,
     COMMA,
     LINE_FEED,
@@ -21,8 +22,7 @@ from iceman_edge.captures.fields import (
     is_blank,
     read_pairs,
 )
-from iceman_edge.captures.protocol import MAX_EXTENDED_ID
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, wide
 
 _SEXTETS = np.full(256, 64, np.uint8)
 _SEXTETS[list(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")] = range(64)
@@ -141,10 +141,10 @@ def read_payload(text: Bytes, at: int, end: int, base: int, data: Bytes, row: in
             at += 2 * (byte_at(text, at + 1) | LOWER_CASE == LOWER_X)
         first, value, bits = at, 0, 0
         while at < end:
-            digit = np.int64(_SEXTETS[byte_at(text, at)]) if base == 64 else digit_at(text, at)
+            digit = wide(_SEXTETS[byte_at(text, at)]) if base == 64 else digit_at(text, at)
             if digit >= base:
                 break
-            value = (value << step | digit) & 0xFFFF  # type: ignore[assignment]
+            value = (value << step | digit) & 0xFFFF
             bits += step
             at += 1
             lone_digit = base == 16 and at == first + 1 and (at == end or digit_at(text, at) >= 16)

@@ -1,0 +1,1 @@
+"""candump and tables, which our own kernels parse."""
