@@ -1,3 +1,4 @@
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from iceman_edge.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Whether a test has to compile must not change what it sees logged.
+logging.getLogger("iceman_edge.jit").disabled = True
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ class InputError(ValueError):
     """Bad input. The message is one line, and names the file and the place where there is one."""
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """An error in one line."""
     if isinstance(error, OSError) and error.filename:
         return printable(f"{error.filename}: {error.strerror}")

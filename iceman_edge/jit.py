@@ -1,5 +1,8 @@
 """How kernels are compiled: cached on disk, with the GIL released, and without bounds checks."""
 
+import logging
+import os
+import pickle
 import sys
 import zlib
 from collections.abc import Callable
@@ -11,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
@@ -23,22 +26,61 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 wide = cast(Callable[[Any], int], np.int64)
 
 
-class _QuickCache(FunctionCache):
-    """Loads machine code without the compiler's whole library, which doubles a short run's time."""
+class _CheckedFiles(IndexDataCacheFile):
+    """Each entry carries a checksum, since damaged machine code would crash the process.
+
+    It also carries its key: two processes that compile at once can pick the same file.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        super().save(key, (zlib.crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        checksum, content = super().load(key) or (None, b"")
+        if checksum != zlib.crc32(content):
+            return None
+        saved_key, data = pickle.loads(content)
+        return data if saved_key == key else None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):  # A damaged pickle can raise anything.
+            return super()._load_index()
+        return {}
+
+
+class _Cache(FunctionCache):
+    """What cannot be loaded is compiled and saved anew, and what cannot be saved is not."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Unlike numba, load no more of the compiler than this: it doubles a short run's time.
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
+        with suppress(Exception):
             if (loaded := self._load_overload(sig, target_context)) is not None:
                 return loaded
-        _announce_compiling()
+        _announce("later runs skip this")
         return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            self._save_overload(sig, data)
+
+
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce("set NUMBA_CACHE_DIR to a writable folder, and later runs skip this")
 
 
 @cache
-def _announce_compiling() -> None:
-    if sys.stderr.isatty():
-        print("iceman: compiling for this machine; later runs skip this", file=sys.stderr)
+def _announce(outlook: str) -> None:
+    """The command shows this always, and another program on a terminal."""
+    level = logging.WARNING if os.isatty(2) else logging.INFO
+    logging.getLogger(__name__).log(level, "compiling for this machine; %s", outlook)
 
 
 def kernel(function: F) -> F:
@@ -47,9 +89,10 @@ def kernel(function: F) -> F:
     # other files. It names the cache after the function, so the name carries their checksum.
     function.__qualname__ += f"_{_helpers_checksum(function.__module__):08x}"
     compiled: Any = numba.njit(**_OPTIONS)(function)
-    # Raised where no folder is writable. The kernel is then compiled in each process.
-    with suppress(RuntimeError):
-        compiled._cache = _QuickCache(function)
+    try:
+        compiled._cache = _Cache(function)
+    except RuntimeError:  # No folder is writable.
+        compiled._cache = _NoCache()
     return cast(F, compiled)
 
 

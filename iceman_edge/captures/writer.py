@@ -9,6 +9,7 @@ from iceman_edge.captures.source import open_output
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.frames import Frames
+from iceman_edge.validation import checked
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def write_capture(frames: Frames | Iterable[Frames], path: StrPath) -> None:
 
 def _slices(batches: Iterable[Frames], name: str, lossless: bool) -> Iterator[Frames]:
     kept = None
-    for batch in batches:
+    for batch in map(checked, batches):
         has = (batch.timed, batch.attack is not None)
         if kept is None and not lossless:
             if batch.attack is not None:

@@ -10,7 +10,9 @@ import gc
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from iceman_edge.errors import InputError, describe
@@ -32,6 +34,7 @@ COMMANDS = {
     "neural": "train and use the neural detector for flow tables",
 }
 BAD_INPUT = 2
+CRASHED = 70  # EX_SOFTWARE of sysexits.h
 INTERRUPTED = 130
 
 
@@ -61,9 +64,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
-    args = _parser(words[0] if words else None).parse_args(words)
     logging.basicConfig(format="iceman: %(message)s")
+    logging.getLogger("iceman_edge.jit").setLevel(logging.INFO)
     try:
+        args = _parser(words[0] if words else None).parse_args(words)
         status: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -72,9 +76,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (InputError, OSError) as error:
-        if args.debug:
-            raise
-        print(f"iceman: {describe(error)}", file=sys.stderr)
-        return BAD_INPUT
+    except SystemExit:
+        raise
+    except BaseException as error:  # A panic in a Rust library is no Exception.
+        return _failed(error, "--debug" in words)
     return status
+
+
+def _failed(error: BaseException, debug: bool) -> int:
+    """Python's own status for an exception is 1, which here means an alert."""
+    expected = isinstance(error, InputError | OSError)
+    with suppress(OSError):
+        if debug:
+            traceback.print_exception(error)
+        elif expected:
+            print(f"iceman: {describe(error)}", file=sys.stderr)
+        else:
+            what = f"{type(error).__name__}: {describe(error)}".removesuffix(": ")
+            print(f"iceman: crashed with {what}; --debug shows where", file=sys.stderr)
+    return BAD_INPUT if expected else CRASHED

@@ -20,8 +20,9 @@ from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.tables import Ints, require
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, Frames
-from iceman_edge.profile.clocks import check_order, with_usable_clock
+from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.profile.profile import Profile
+from iceman_edge.validation import checked
 
 Arrays = Mapping[str, np.ndarray]
 Mask = NDArray[np.bool_]
@@ -87,7 +88,7 @@ class BusFeatures:
 
     def fitted(self, frames: Frames) -> Frames:
         """The frames with the profile's channel numbers, and payloads wide enough for it."""
-        check_order(frames)
+        frames = checked(frames, in_order=True)
         frames = ChannelMatcher(self.channels).renumber(with_usable_clock(frames))
         return replace(frames, data=frames.payload(self.profile.width))
 

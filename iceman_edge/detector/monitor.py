@@ -19,6 +19,7 @@ from iceman_edge.levels import ATTACK
 from iceman_edge.profile.clocks import is_coarse
 from iceman_edge.profile.tables import frame_keys
 from iceman_edge.regions.grader import Grader
+from iceman_edge.validation import checked
 
 _ADVANCE_EVERY = 10_000  # how often single frames let open incidents expire
 
@@ -59,10 +60,12 @@ class Monitor:
 
     def levels(self, frames: Frames) -> NDArray[np.uint8]:
         """Only the levels, for callers that want no incidents."""
+        frames = checked(frames, in_order=isinstance(self._scorer, BusScorer))
         kept = self._kept(frames)
         return _spread(self._score(frames if kept is None else frames[kept]).levels, kept)
 
     def process(self, frames: Frames) -> Update:
+        frames = checked(frames, in_order=isinstance(self._scorer, BusScorer))
         kept = self._kept(frames)
         scored_frames = frames if kept is None else frames[kept]
         scored = self._score(scored_frames)

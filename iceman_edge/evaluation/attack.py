@@ -21,6 +21,7 @@ from iceman_edge.levels import LIKELY_FALSE_ALARM, is_urgent
 from iceman_edge.regions.certificate import MISSED, PROVED, Certificate, certify
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
+from iceman_edge.validation import checked
 
 Data = Frames | FlowTable
 Mask = NDArray[np.bool_]
@@ -91,6 +92,7 @@ def attack(
 
     The search against bus features is a heuristic, whose work `effort` multiplies.
     """
+    data = data if isinstance(data, FlowTable) else checked(data)
     if not labels_of(data).any():
         raise InputError("nothing is labelled as an attack, so there is nothing to rewrite")
     return Target(detector, data, budget or detector.budget).attack(detector, effort, seed)

@@ -15,15 +15,16 @@ from iceman_edge.evaluation.incidents import false_incidents
 from iceman_edge.evaluation.metrics import (
     Counts,
     alert_management,
-    is_urgent,
     level_counts,
     metrics_of,
 )
 from iceman_edge.frames import Frames
+from iceman_edge.levels import is_urgent
 from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.progress import progress
 from iceman_edge.training.calibration import HOUR, hourly_bound
 from iceman_edge.training.material import seconds_of
+from iceman_edge.validation import checked
 
 _BYTE_STEPS = (1, 2, 4, 8, 16, 32)
 _EPSILON_FACTORS = (0.25, 1, 4, 16, 64)
@@ -40,7 +41,7 @@ def evaluate(
     """The figures of `iceman evaluate`, as JSON. Data without labels is taken to be clean."""
     totals = _Totals(detector, budget or detector.budget, effort, seed)
     for data in captures:
-        totals.add(data.without_errors() if isinstance(data, Frames) else data)
+        totals.add(checked(data).without_errors() if isinstance(data, Frames) else data)
     return totals.result()
 
 

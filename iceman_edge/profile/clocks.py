@@ -7,13 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from iceman_edge.checks.silence import LOG_GAP
-from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
 
 _COARSE_TICK = 5000
 _SAMPLE = 4096
 _LEAST_FRAMES = 256
-_MOSTLY = 10  # steps back for each step forward
 
 
 def is_coarse(frames: Frames) -> bool:
@@ -23,13 +21,6 @@ def is_coarse(frames: Frames) -> bool:
     steps = np.abs(np.diff(frames.time[:_SAMPLE]))
     ticks = steps[steps > 0]
     return 2 * len(ticks) < len(steps) and bool((ticks >= _COARSE_TICK).all())
-
-
-def check_order(frames: Frames) -> None:
-    """Refuse a capture that was sorted newest first, in which no frame would ever be early."""
-    steps = np.diff(frames.time[:_SAMPLE])
-    if len(frames) >= _LEAST_FRAMES and (steps < 0).sum() > _MOSTLY * max((steps > 0).sum(), 1):
-        raise InputError("the frames are listed newest first; put them in the order of the bus")
 
 
 def with_usable_clock(frames: Frames) -> Frames:

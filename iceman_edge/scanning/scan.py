@@ -21,7 +21,6 @@ from iceman_edge.files import StrPath
 from iceman_edge.flows.table import read_flows
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, Frames
 from iceman_edge.levels import NAMES
-from iceman_edge.profile.clocks import check_order
 
 if TYPE_CHECKING:
     from iceman_edge.evaluation.survey import Collector, Survey
@@ -195,8 +194,6 @@ class Scanner:
         if frames is None:
             return None
         try:
-            if isinstance(self.detector.features, BusFeatures):
-                check_order(frames)
             update = monitor.process(frames)
         except InputError as error:
             result.error = f"{result.file}: {error}"

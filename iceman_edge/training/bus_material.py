@@ -19,7 +19,6 @@ from iceman_edge.detector.features import BusFeatures
 from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, Frames
-from iceman_edge.profile.clocks import check_order
 from iceman_edge.profile.learning import learn_profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
@@ -33,6 +32,7 @@ from iceman_edge.training.material import (
     thinned,
     unmoved,
 )
+from iceman_edge.validation import checked
 
 FOLDS = 5
 LEAST_FRAMES = 500
@@ -70,7 +70,7 @@ def bus_material(
     if max(map(len, clean)) < FOLDS:
         raise InputError(f"the captures are too short: none has {FOLDS} clean frames")
     for frames in clean:
-        check_order(frames)
+        checked(frames, in_order=True)
     if dbc and not any(_declares_any(dbc, frames) for frames in clean):
         logging.getLogger(__name__).warning(
             "no message of the DBC is in the captures, yet its IDs will pass as known; "

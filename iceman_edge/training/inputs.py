@@ -11,6 +11,7 @@ from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows
 from iceman_edge.frames import Frames
 from iceman_edge.profile.clocks import with_usable_clock
+from iceman_edge.validation import checked
 
 Source = StrPath | Frames | FlowTable
 
@@ -34,7 +35,7 @@ def gather(
             raise InputError("CAN captures and flow tables cannot train one detector together")
         joined = FlowTable.concatenate(tables)
         return [table.aligned(joined.columns, joined.categories) for table in tables]
-    captures = [frames.without_errors() for frames in loaded if isinstance(frames, Frames)]
+    captures = [checked(part).without_errors() for part in loaded if isinstance(part, Frames)]
     captures = [with_usable_clock(frames) for frames in captures if len(frames)]
     if not captures:
         raise InputError("there are no frames to train on")

@@ -181,7 +181,8 @@ def test_a_closed_pipe_or_terminal_ends_it_quietly(detector_file, connect):
     os.close(reader)
     with os.fdopen(writer, "w") as pipe:
         watch = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE, timeout=120)
-    assert (watch.returncode, watch.stderr) == (0, b"")
+    complaints = [line for line in watch.stderr.splitlines() if b"compiling" not in line]
+    assert (watch.returncode, complaints) == (0, [])
 
 
 @pytest.mark.parametrize(
