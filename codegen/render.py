@@ -16,7 +16,8 @@ from iceman_edge.codegen.library import Library
 from iceman_edge.codegen.records import UNTIMED
 from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError
-from iceman_edge.files import StrPath, atomic_write
+from iceman_edge.files import StrPath, write_together
+from iceman_edge.overwriting import Guard, sealed, source
 from iceman_edge.profile.tables import REMOTE_FORM
 from iceman_edge.regions.grader import UNPROVED
 
@@ -113,14 +114,24 @@ class Renderer:
 
 def write_files(texts: Mapping[str, str], folder: StrPath) -> list[Path]:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        with atomic_write(Path(folder, name)) as stream:
-            stream.write(text.encode())
-    return [Path(folder, name) for name in texts]
+    contents = {Path(folder, name): text.encode() for name, text in texts.items()}
+    write_together(contents)
+    return list(contents)
 
 
 def generate(
-    detector: Detector, folder: StrPath, port: str | None = None, prefix: str = DEFAULT_PREFIX
+    detector: Detector,
+    folder: StrPath,
+    port: str | None = None,
+    prefix: str = DEFAULT_PREFIX,
+    guard: Guard | None = None,
 ) -> list[Path]:
-    """Write the library, and the program and build file of one of `PORTS` if one is named."""
-    return write_files(Renderer(detector, prefix).with_folders(PORTS[port] if port else ()), folder)
+    """Write the library, and the program and build file of one of `PORTS` if one is named.
+
+    Nothing is written if one of the files is somebody's own, or was edited.
+    """
+    texts = Renderer(detector, prefix).with_folders(PORTS[port] if port else ())
+    if Path(folder).is_dir():
+        for name, text in texts.items():
+            (guard or Guard()).check(Path(folder, name), source(text))
+    return write_files({name: sealed(name, text) for name, text in texts.items()}, folder)

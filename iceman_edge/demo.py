@@ -1,6 +1,5 @@
 """The whole job on the simulated vehicle, told step by step."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from iceman_edge.captures import write_capture
+from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.codegen.fitting import footprint
 from iceman_edge.codegen.render import generate
 from iceman_edge.detector.detector import Detector
@@ -16,8 +16,10 @@ from iceman_edge.evaluation.attack import Evasion, attack, plain
 from iceman_edge.evaluation.evaluate import evaluate
 from iceman_edge.evaluation.report import write_report
 from iceman_edge.evaluation.survey import survey
+from iceman_edge.files import write_together
 from iceman_edge.frames import SECOND, Frames, format_id
 from iceman_edge.levels import BENIGN, EVASION
+from iceman_edge.overwriting import DETECTOR, LABELLED, REPORT, Guard, Kind
 from iceman_edge.scanning import printing
 from iceman_edge.scanning.scan import Scanner
 from iceman_edge.simulation import vehicle
@@ -26,6 +28,13 @@ from iceman_edge.training.pipeline import train
 
 # What to tell, and the same as JSON.
 Step = tuple[str, dict[str, Any]]
+
+_RESULTS = {
+    "car.iceman": DETECTOR,
+    "attacked.csv": LABELLED,
+    "evasion.csv": LABELLED,
+    "report.html": REPORT,
+}
 
 
 def attacked_drive() -> Frames:
@@ -44,14 +53,26 @@ def attacked_drive() -> Frames:
     return vehicle.inject(frames, 0x000, flood, np.zeros(8, np.uint8))
 
 
-def run(folder: Path) -> Iterator[Step]:
+def _check_folder(folder: Path, guard: Guard, inputs: dict[str, bytes]) -> None:
+    """A user's own drive.log or car.iceman is not the demo's, though it is of the same format."""
+    same = Kind("from an earlier demo", lambda path: path.read_bytes() == inputs.get(path.name))
+    for name in inputs:
+        guard.check(folder / name, same)
+    again = all((folder / name).exists() for name in inputs)
+    for name, kind in _RESULTS.items():
+        guard.check(folder / name, kind if again else same)
+
+
+def run(folder: Path, guard: Guard) -> Iterator[Step]:
     folder.mkdir(parents=True, exist_ok=True)
+    drive = format_frames(vehicle.simulate(120))
+    inputs = {"drive.log": drive, "vehicle.dbc": vehicle.DBC.read_bytes()}
+    _check_folder(folder, guard, inputs)
     yield (
         "All data here is SIMULATED: it shows the workflow, and proves nothing about a real bus.",
         {"simulated": True},
     )
-    write_capture(vehicle.simulate(120), folder / "drive.log")
-    shutil.copyfile(vehicle.DBC, folder / "vehicle.dbc")
+    write_together({folder / name: content for name, content in inputs.items()})
     detector = train(folder / "drive.log", dbc=folder / "vehicle.dbc")
     detector.save(folder / "car.iceman")
     yield (
@@ -80,7 +101,7 @@ def run(folder: Path) -> Iterator[Step]:
     write_capture(evasion.data, folder / "evasion.csv")
     yield _tell_evasion(detector, probed, evasion, evasion.data)
 
-    generate(detector, folder / "c", "host")
+    generate(detector, folder / "c", "host", guard=guard)
     size = footprint(detector)
     yield (
         (

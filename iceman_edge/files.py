@@ -1,14 +1,14 @@
 """Output files that appear whole or not at all."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from iceman_edge.errors import InputError
-
 StrPath = str | os.PathLike[str]
+
+_drafts: set[Path] = set()
 
 
 @contextmanager
@@ -21,6 +21,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         return
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    _drafts.add(draft)
     try:
         with draft.open("wb") as stream:
             if target.exists():
@@ -35,14 +36,20 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+        _drafts.discard(draft)
 
 
-def check_output(path: StrPath, inputs: Iterable[StrPath | None]) -> None:
-    """Refuse, before long work starts, an output that cannot be written or that is an input."""
-    target = Path(path)
-    if not target.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {target.parent}")
-    if target.is_dir():
-        raise InputError(f"{path}: is a folder")
-    if target.is_file() and any(Path(i).exists() and target.samefile(i) for i in inputs if i):
-        raise InputError(f"{path}: is also an input, and would be overwritten")
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """No file is replaced before all are written."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            stream = stack.enter_context(atomic_write(path))
+            stream.write(content)
+            stream.flush()
+
+
+def remove_drafts() -> None:
+    """For a process that has to end without unwinding."""
+    for draft in list(_drafts):
+        with suppress(OSError):
+            draft.unlink()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from iceman_edge.codegen.render import generate
+from iceman_edge.overwriting import Guard
 from tests.firmware.parts import STRICT, run
 
 HERE = Path(__file__).parent
@@ -25,7 +26,7 @@ def library(request, tmp_path):
 @pytest.fixture
 def plant(tmp_path, with_dbc):
     def planted(fault):
-        generate(with_dbc, tmp_path)
+        generate(with_dbc, tmp_path, guard=Guard(force=True))
         source = (tmp_path / "iceman.c").read_text()
         assert source.count(ANCHOR) == 1
         (tmp_path / "iceman.c").write_text(source.replace(ANCHOR, f"    {fault}\n{ANCHOR}"))

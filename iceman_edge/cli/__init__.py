@@ -1,7 +1,8 @@
 """The `iceman` command.
 
 Each command is a module with `EXAMPLE`, `add_arguments(parser)` and `run(args)`, which returns the
-exit status. Only the chosen one is imported, so that `iceman --help` loads no library.
+exit status. It declares its outputs with `outputs.add_output`. Only the chosen one is imported,
+so that `iceman --help` loads no library.
 """
 
 import argparse
@@ -15,6 +16,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from iceman_edge.cli.outputs import check_outputs
+from iceman_edge.cli.stopping import Stopping
 from iceman_edge.errors import InputError, describe
 
 COMMANDS = {
@@ -66,21 +69,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="iceman: %(message)s")
     logging.getLogger("iceman_edge.jit").setLevel(logging.INFO)
+    stopping = Stopping()
     try:
-        args = _parser(words[0] if words else None).parse_args(words)
-        status: int = args.run(args)
-        sys.stdout.flush()
+        with stopping.armed(until_exit=argv is None):
+            args = _parser(words[0] if words else None).parse_args(words)
+            args.stopping = stopping
+            check_outputs(args)
+            status: int = args.run(args)
+            sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout once more on exit, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        status = 0
     except KeyboardInterrupt:
-        return INTERRUPTED
+        status = INTERRUPTED
     except SystemExit:
         raise
     except BaseException as error:  # A panic in a Rust library is no Exception.
-        return _failed(error, "--debug" in words)
-    return status
+        # A library may turn the exception of a signal into any other.
+        status = stopping.status or _failed(error, "--debug" in words)
+    return stopping.status or status
 
 
 def _failed(error: BaseException, debug: bool) -> int:

@@ -2,8 +2,9 @@ import argparse
 import json
 
 from iceman_edge.cli.attacking import add_attacking_arguments, budget_against
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.cli.reading import read_options
-from iceman_edge.files import check_output
+from iceman_edge.overwriting import LABELLED
 
 EXAMPLE = "iceman attack car.iceman spoofing.csv --plain -o evasive.csv"
 
@@ -12,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("detector", metavar="DETECTOR", help="a detector file")
     add("capture", metavar="CAPTURE", help="a labelled capture or flow table")
-    add("-o", "--output", required=True, metavar="FILE", help="the labelled .csv file to write")
+    add_output(
+        parser, LABELLED, "-o", "--output", required=True, help="the labelled .csv file to write"
+    )
     add("--plain", action="store_true", help="aim at the ensemble alone, not at its regions too")
     add_attacking_arguments(parser)
 
@@ -22,7 +25,6 @@ def run(args: argparse.Namespace) -> int:
     from iceman_edge.evaluation.files import attack_file
     from iceman_edge.evaluation.text import format_attack
 
-    check_output(args.output, [args.detector, args.capture, args.labels, args.budget])
     detector = Detector.load(args.detector)
     choices = (budget_against(detector, args), args.plain, args.effort, args.seed)
     result = attack_file(detector, args.capture, args.output, read_options(args), *choices)

@@ -4,6 +4,7 @@ import argparse
 import json
 from dataclasses import asdict
 
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.codegen.library import Library
 from iceman_edge.codegen.render import DEFAULT_PREFIX, PORTS, generate
 from iceman_edge.detector.detector import Detector
@@ -13,7 +14,7 @@ EXAMPLE = "iceman codegen car.iceman -o firmware --port host && make -C firmware
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detector", metavar="DETECTOR")
-    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write")
+    add_output(parser, None, "-o", "--output", required=True, help="the folder to write")
     parser.add_argument("--port", choices=list(PORTS), help="add a program and its Makefile")
     parser.add_argument(
         "--prefix",
@@ -26,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     detector = Detector.load(args.detector)
-    names = [path.name for path in generate(detector, args.output, args.port, args.prefix)]
+    paths = generate(detector, args.output, args.port, args.prefix, args.guard)
+    names = [path.name for path in paths]
     size = Library(detector).footprint()
     if args.json:
         print(json.dumps({"files": names, "hash": detector.hash, **asdict(size)}))

@@ -2,8 +2,9 @@ import argparse
 import json
 
 from iceman_edge.cli.attacking import add_attacking_arguments, budget_against
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.cli.reading import read_options
-from iceman_edge.files import check_output
+from iceman_edge.overwriting import REPORT
 
 EXAMPLE = "iceman evaluate car.iceman spoofing.csv clean.log --html report.html"
 
@@ -12,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("detector", metavar="DETECTOR", help="a detector file")
     add("captures", nargs="+", metavar="CAPTURE", help="labelled or clean data, not trained on")
-    add("--html", metavar="FILE", help="also write a report as one page")
+    add_output(parser, REPORT, "--html", help="also write a report as one page")
     add_attacking_arguments(parser)
 
 
@@ -21,8 +22,6 @@ def run(args: argparse.Namespace) -> int:
     from iceman_edge.evaluation.files import evaluate_files
     from iceman_edge.evaluation.text import format_evaluation
 
-    if args.html:
-        check_output(args.html, [args.detector, *args.captures, args.labels, args.budget])
     detector = Detector.load(args.detector)
     choices = (budget_against(detector, args), args.effort, args.seed)
     result = evaluate_files(detector, args.captures, args.html, read_options(args), *choices)

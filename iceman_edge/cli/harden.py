@@ -1,7 +1,6 @@
 import argparse
 
 from iceman_edge.cli.hardening import add_hardening_arguments, hardening_options, print_detector
-from iceman_edge.files import check_output
 
 EXAMPLE = "iceman harden model.json labelled.csv -o car.iceman"
 
@@ -24,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from iceman_edge.training.pipeline import harden
 
-    check_output(args.output, [args.model, *args.data])
     choices = {"columns": args.columns, "attack_class": args.attack_class}
     detector = harden(args.model, args.data, **choices, **hardening_options(args))
     detector.save(args.output)

@@ -5,7 +5,9 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from iceman_edge.cli.budgets import add_budget_arguments, budget_of
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.cli.reading import add_read_arguments, read_options
+from iceman_edge.overwriting import DETECTOR
 
 if TYPE_CHECKING:
     from iceman_edge.detector.detector import Detector
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
 def add_hardening_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output", required=True, metavar="FILE", help="the detector file to write")
+    add_output(parser, DETECTOR, "-o", "--output", required=True, help="the detector file to write")
     add_budget_arguments(parser)
     add(
         "--rule",

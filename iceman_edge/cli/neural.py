@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from iceman_edge.cli import BAD_INPUT
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.cli.reading import add_read_arguments, read_options
 from iceman_edge.errors import InputError
-from iceman_edge.files import check_output
 from iceman_edge.neural import require_extra
+from iceman_edge.overwriting import LEVELS, NEURAL_DETECTOR, REPORT
 
 EXAMPLE = "iceman neural train flows.csv -o net.neural"
 
@@ -17,7 +18,7 @@ EXAMPLE = "iceman neural train flows.csv -o net.neural"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
 
-    def action(name: str, summary: str, example: str) -> Callable[..., object]:
+    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
         one = actions.add_parser(
             name,
             help=summary,
@@ -33,44 +34,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "--debug", action="store_true", default=argparse.SUPPRESS, help="show tracebacks"
         )
         add_read_arguments(one)
-        return one.add_argument
+        return one
 
-    add = action("train", "learn both networks from labelled tables", "flows.csv -o net.neural")
-    add("-o", "--output", required=True, metavar="FILE", help="the detector file to write")
-    add("--class-column", metavar="NAME", help="also learn the kinds of attack in this column")
-    add(
+    one = action("train", "learn both networks from labelled tables", "flows.csv -o net.neural")
+    add_output(
+        one, NEURAL_DETECTOR, "-o", "--output", required=True, help="the detector file to write"
+    )
+    one.add_argument(
+        "--class-column", metavar="NAME", help="also learn the kinds of attack in this column"
+    )
+    one.add_argument(
         "--recipe",
         choices=["default", "published"],
         default="default",
         help="published: the paper's, for comparison; far larger and slower",
     )
-    add(
+    one.add_argument(
         "--fpr",
         type=float,
         metavar="SHARE",
         help="the share of benign flows that the guard may flag (default: 0.005)",
     )
-    add("--seed", type=int, default=0, help="the same seed gives the same file (default: 0)")
+    one.add_argument(
+        "--seed", type=int, default=0, help="the same seed gives the same file (default: 0)"
+    )
 
-    add = action("scan", "give each flow a level", "net.neural today.csv --levels levels.csv")
-    add("--levels", metavar="FILE", help="write each flow's level and class as CSV")
-    add("--html", metavar="FILE", help="write a report")
-    add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
+    one = action("scan", "give each flow a level", "net.neural today.csv --levels levels.csv")
+    add_output(one, LEVELS, "--levels", help="write each flow's level and class as CSV")
+    add_output(one, REPORT, "--html", help="write a report")
+    one.add_argument(
+        "--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged"
+    )
 
-    add = action("evaluate", "measure a detector, also under attack", "net.neural test.csv")
-    add("--html", metavar="FILE", help="write a report")
-    add("--seed", type=int, default=0, help="of the attacks (default: 0)")
+    one = action("evaluate", "measure a detector, also under attack", "net.neural test.csv")
+    add_output(one, REPORT, "--html", help="write a report")
+    one.add_argument("--seed", type=int, default=0, help="of the attacks (default: 0)")
 
-    add = action("explain", "show what each stage goes by", "net.neural today.csv --row 12")
-    add("--row", type=int, metavar="N", help="explain this flow, from 1, and not the whole table")
-    add("--html", metavar="FILE", help="write the charts")
+    one = action("explain", "show what each stage goes by", "net.neural today.csv --row 12")
+    one.add_argument(
+        "--row", type=int, metavar="N", help="explain this flow, from 1, and not the whole table"
+    )
+    add_output(one, REPORT, "--html", help="write the charts")
 
 
 def run(args: argparse.Namespace) -> int:
     require_extra()
-    for name in ("output", "levels", "html"):
-        if output := getattr(args, name, None):
-            check_output(output, [getattr(args, "detector", None), *args.tables])
     actions = {"train": _train, "scan": _scan, "evaluate": _evaluate, "explain": _explain}
     return actions[args.action](args)
 

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from iceman_edge.cli import BAD_INPUT, INTERRUPTED
 from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.cli.reading import add_read_arguments, read_options
 from iceman_edge.errors import InputError
-from iceman_edge.files import check_output
+from iceman_edge.overwriting import LEVELS, REPORT
 
 if TYPE_CHECKING:
     from iceman_edge.detector.monitor import Update
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("detector", metavar="DETECTOR")
     add("captures", nargs="+", metavar="CAPTURE", help="a file, or - for candump lines on stdin")
-    add("--levels", metavar="FILE", help="write each frame's level as CSV")
-    add("--html", metavar="FILE", help="write a report as one page")
+    add_output(parser, LEVELS, "--levels", help="write each frame's level as CSV")
+    add_output(parser, REPORT, "--html", help="write a report as one page")
     add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
     add_map_argument(parser)
     add("--jobs", type=int, metavar="N", help="scan N files at once; -1 for one on each core")
@@ -78,16 +78,13 @@ def run(args: argparse.Namespace) -> int:
     from iceman_edge.scanning.fleet import dask_cluster, scan_files
     from iceman_edge.scanning.scan import Scanner
 
-    for output in filter(None, [args.levels, args.html]):
-        check_output(output, [args.detector, *args.captures])
-    if args.levels and args.html and Path(args.levels).resolve() == Path(args.html).resolve():
-        raise InputError(f"{args.html}: --levels and --html cannot share a file")
     if args.levels == "-" and args.jsonl:
         raise InputError("--levels - and --jsonl cannot share standard output")
     detector = Detector.load(args.detector)
     scanner = Scanner(detector, read_options(args), dict(args.map), bool(args.html))
     noun = "flow" if detector.features.kind == "flow" else "frame"
     text = sys.stderr if args.jsonl or args.levels == "-" else sys.stdout
+    args.stopping.finishes = bool(args.levels or args.html)
     announce, results = _announcer(args, detector.hash, text), []
     with ExitStack() as stack:
         levels = args.levels and stack.enter_context(open_output(args.levels))

@@ -2,7 +2,6 @@ import argparse
 import re
 
 from iceman_edge.cli.hardening import add_hardening_arguments, hardening_options, print_detector
-from iceman_edge.files import check_output
 
 EXAMPLE = "iceman train drive1.log drive2.log --dbc car.dbc -o car.iceman"
 
@@ -41,7 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from iceman_edge.training.pipeline import train
 
-    check_output(args.output, [*args.captures, args.dbc])
     names = ("dbc", "features", "model", "trees", "depth", "false_alarms", "max_flash", "max_ram")
     choices = {name: getattr(args, name) for name in names}
     detector = train(args.captures, **choices, **hardening_options(args))

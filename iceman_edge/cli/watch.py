@@ -4,11 +4,13 @@ import argparse
 from pathlib import Path
 
 from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.cli.outputs import add_output
 from iceman_edge.gateway.buses import add_bus_arguments, bus_settings
 from iceman_edge.gateway.channel import SILENCE_SECONDS
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.outputs import KEEP_MEGABYTES, LOCAL_SYSLOG, Outputs
 from iceman_edge.gateway.service import BUFFER_BYTES, Gateway, as_process
+from iceman_edge.overwriting import EVENTS, LEVELS
 
 EXAMPLE = "iceman watch car.iceman -i socketcan -c can0 --jsonl alerts.jsonl"
 
@@ -16,6 +18,8 @@ EXAMPLE = "iceman watch car.iceman -i socketcan -c can0 --jsonl alerts.jsonl"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detector", type=Path, help="the detector; SIGHUP loads it again")
     add_map_argument(parser)
+    add_output(parser, EVENTS, "--jsonl", type=Path, help="also append JSON Lines to this file")
+    add_output(parser, LEVELS, "--levels", type=Path, help="write every frame's level as CSV")
     add_bus_arguments(parser)
     add = parser.add_argument_group("reception").add_argument
     add(
@@ -34,7 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("sinks").add_argument
     add("--json", action="store_true", help="print JSON Lines, not text")
-    add("--jsonl", type=Path, metavar="FILE", help="also append JSON Lines to this file")
     add(
         "--syslog",
         nargs="?",
@@ -45,7 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--metrics", metavar="[HOST:]PORT", help="serve Prometheus metrics (default host: loopback)"
     )
-    add("--levels", type=Path, metavar="FILE.csv", help="write every frame's level")
     add("--keep", type=Path, metavar="DIR", help="keep the frames around each incident here")
     add(
         "--keep-limit",

@@ -13,7 +13,6 @@ from iceman_edge.alerts.streams import EventFile, LevelsFile, SinkWarnings, Stre
 from iceman_edge.alerts.syslog import syslog_sink
 from iceman_edge.alerts.wording import text_line
 from iceman_edge.errors import InputError
-from iceman_edge.files import check_output
 from iceman_edge.gateway.service import Gateway
 
 STDOUT, STDERR = 1, 2
@@ -33,10 +32,6 @@ class Outputs:
 
     def attach(self, gateway: Gateway) -> None:
         counts, dispatcher = [channel.counts for channel in gateway.channels], gateway.dispatcher
-        for path in filter(None, (self.jsonl, self.levels)):
-            check_output(path, [gateway.path])
-        if self.jsonl and self.levels and self.jsonl.resolve() == self.levels.resolve():
-            raise InputError("--jsonl and --levels need different files")
         sinks: list[Sink] = []
         if self.syslog:
             sinks.append(syslog_sink(self.syslog))

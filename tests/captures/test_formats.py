@@ -183,7 +183,7 @@ def test_a_blf_object_of_no_size_does_not_hang(tmp_path):
 def test_a_failed_conversion_leaves_the_old_file(tmp_path, iceman, name, message):
     log = saved(tmp_path, format_frames(traffic()) + b"damage\n")
     out = saved(tmp_path, "old", name)
-    run = iceman("convert", log, "-o", out)
+    run = iceman("convert", log, "-o", out, "--force")
     assert (run.status, out.read_text(), len(list(tmp_path.iterdir()))) == (2, "old", 2)
     assert message in run.err
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from sklearn.metrics import precision_recall_fscore_support
 
 from iceman_edge.flows.table import write_flows
 from iceman_edge.neural import storage
+from iceman_edge.overwriting import NEURAL_DETECTOR
 from tests.neural.traffic import flows
 
 
@@ -30,6 +32,12 @@ def saved(tmp_path):
 
 def rows_of(path):
     return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_only_a_neural_detector_is_replaced_by_one(net, tmp_path):
+    save_file({"weight": np.zeros(3)}, tmp_path / "other.safetensors")
+    assert NEURAL_DETECTOR.includes(net)
+    assert not NEURAL_DETECTOR.includes(tmp_path / "other.safetensors")
 
 
 def test_users_own_kinds_are_learned_and_stay_text(iceman, saved, tmp_path):

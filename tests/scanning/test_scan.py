@@ -157,7 +157,7 @@ def test_a_log_sorted_newest_first_is_not_called_clean(iceman, attacked):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--levels", "out", "--html", "./out"], "cannot share a file"),
+        (["--levels", "out", "--html", "./out"], "need different files"),
         (["--levels", "-", "--jsonl"], "cannot share standard output"),
         (["--levels", "out", "--dask", "nonsense://"], "--dask nonsense://"),
     ],
