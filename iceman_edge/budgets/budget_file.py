@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from iceman_edge.budgets.budget import EVERY_ID, FREE, ONE_ID, Budget, Rule, SignalBudget
 from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.captures.source import open_source, quote, take_head
-from iceman_edge.dbc.database import Signal, read_dbc
+from iceman_edge.dbc.database import Signal, group_mask, read_dbc
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.frames import FD_BYTES
@@ -240,9 +240,7 @@ class _Reader:
             raise InputError('names need a DBC; put dbc = "FILE" at the top')
         messages = []
         for m in read_dbc(names).messages:
-            # J1939 names a message by its group, in which an addressed one has no destination.
-            group = 0x03FFFF00 if m.id >> 16 & 0xFF >= 240 else 0x03FF0000
-            mask = _EXTENDED | group if m.j1939 else ONE_ID
+            mask = _EXTENDED | group_mask(m.id) if m.j1939 else ONE_ID
             key = (m.id | _EXTENDED * m.extended) & mask
             messages.append(_Message(m.name, key, mask, m.signals, m.multiplexer))
         return messages

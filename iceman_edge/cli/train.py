@@ -15,7 +15,7 @@ def _size(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("captures", nargs="+", metavar="CAPTURE", help="clean or labelled traffic, or flow tables")
-    add("--dbc", metavar="FILE", help="names, cycle times and signal bounds")
+    add("--dbc", metavar="FILE", help="a DBC, ARXML, KCD or SYM file, for names and bounds")
     add(
         "--features",
         choices=["bus", "frame"],

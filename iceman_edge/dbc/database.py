@@ -2,14 +2,26 @@
 
 import logging
 import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from iceman_edge.errors import InputError
+from iceman_edge.dbc.parsing import ParsedMessage, ParsedSignal, parse
+from iceman_edge.errors import InputError, printable
 from iceman_edge.files import StrPath
 
 if TYPE_CHECKING:
     import cantools.database.can as cantools_can
+
+    SourceMessage = ParsedMessage | cantools_can.Message
+    SourceSignal = ParsedSignal | cantools_can.Signal
+
+_MARKS = {"arxml": r"<AUTOSAR\b", "kcd": r"<NetworkDefinition\b", "sym": r"(?m)^FormatVersion="}
+_NULL_ADDRESS = 0xFE
+_FLAWS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -45,51 +57,82 @@ class Database:
     def __init__(self, messages: list[Declared]) -> None:
         self.messages = messages
         self._by_id = {(m.id, m.extended): m for m in messages}
-        self._by_pgn = {_pgn(m.id): m for m in messages if m.j1939}
+        self._by_group = {_group(m.id): m for m in messages if m.j1939}
+        # A file that is laid out by PGN need not say so.
+        groups = {_group(m.id): m for m in messages if m.extended}
+        if len(groups) == len(messages):
+            self._by_group = groups
 
     def find(self, identifier: int, extended: bool) -> Declared | None:
         """A J1939 message matches whatever its priority, source and destination."""
         exact = self._by_id.get((identifier, extended))
-        return exact or (self._by_pgn.get(_pgn(identifier)) if extended else None)
+        return exact or (self._by_group.get(_group(identifier)) if extended else None)
 
 
-def _pgn(identifier: int) -> int:
-    group = identifier >> 8 & 0x3FFFF
-    return group if group >> 8 & 0xFF >= 240 else group & 0x3FF00
+def group_mask(identifier: int) -> int:
+    """The bits of a J1939 ID that hold its PGN, in which an addressed one has no destination."""
+    return 0x03FFFF00 if identifier >> 16 & 0xFF >= 240 else 0x03FF0000
+
+
+def _group(identifier: int) -> int:
+    return identifier & group_mask(identifier)
 
 
 def read_dbc(path: StrPath) -> Database:
+    """Read a DBC, ARXML, KCD or SYM file, and warn of what had to be passed over."""
+    # Bytes that are not UTF-8 are replaced; in cp1252 files they stand in comments and units.
+    text = Path(path).read_text("utf-8-sig", "replace")
+    flaws: list[str] = []
+    kind = next((kind for kind, mark in _MARKS.items() if re.search(mark, text[:65536])), None)
+    sources: Sequence[SourceMessage] = _load(path, text, kind) if kind else parse(text, flaws)
+    extended = [message for message in sources if message.is_extended_frame]
+    # J1939 files have the null address where the sender is left open, and often no other sign.
+    open_senders = sum(message.frame_id & 0xFF == _NULL_ADDRESS for message in extended)
+    messages = [_declare(message, 2 * open_senders >= len(extended), flaws) for message in sources]
+    more = f" and {len(flaws) - _FLAWS_SHOWN:,} more" if len(flaws) > _FLAWS_SHOWN else ""
+    passed = printable(f"passed over {'; '.join(flaws[:_FLAWS_SHOWN])}{more}")
+    if not messages:
+        raise InputError(
+            f"{path}: not a DBC file with a message in it, nor ARXML, KCD or SYM"
+            + f" ({passed})" * bool(flaws)
+        )
+    if flaws:
+        logging.getLogger(__name__).warning("%s: %s", path, passed)
+    return Database(messages)
+
+
+def _load(path: StrPath, text: str, kind: str) -> Sequence["SourceMessage"]:
     import cantools
 
     logging.getLogger("cantools").setLevel(logging.ERROR)
     try:
-        # Overlapping signals are common, and harmless here: each is taken by its position.
-        # Bytes that are not UTF-8 are replaced; in cp1252 files they stand in comments and units.
-        loaded = cantools.database.load_file(
-            path, database_format="dbc", encoding="utf-8-sig", strict=False
-        )
+        loaded = cantools.database.load_string(text, kind, strict=False)
     except cantools.database.UnsupportedDatabaseFormatError as error:
-        raise InputError(f"{path}: not a DBC file that cantools can read: {error}") from error
+        raise InputError(f"{path}: cantools cannot read it as {error}") from error
     assert isinstance(loaded, cantools.database.Database)
-    if not loaded.messages:
-        raise InputError(f"{path}: the DBC file declares no message")
-    protocol = loaded.dbc.attributes.get("ProtocolType") if loaded.dbc else None
-    j1939 = protocol is not None and str(protocol.value).upper() == "J1939"
-    messages = []
-    for message in loaded.messages:
-        try:
-            messages.append(_declare(message, j1939))
-        except (ValueError, OverflowError) as error:
-            raise InputError(f"{path}: message {message.name}: {error}") from error
-    return Database(messages)
+    return loaded.messages
 
 
-def _declare(message: "cantools_can.Message", j1939: bool) -> Declared:
-    if message.length < 0:
-        raise ValueError(f"its length is {message.length}")
-    length = min(message.length, 64)
-    pairs = [(src, _signal(src)) for src in message.signals if 0 < src.length <= 8 * length]
-    pairs = [(source, s) for source, s in pairs if min(s.bits) >= 0 and max(s.bits) < 8 * length]
+def _period(message: "SourceMessage", flaws: list[str]) -> int:
+    with suppress(ValueError):
+        if 0 <= (milliseconds := float(message.cycle_time or 0)) < 1e12:
+            return round(milliseconds * 1000)
+    flaws.append(f"the cycle time of {message.name}")
+    return 0
+
+
+def _declare(message: "SourceMessage", j1939: bool, flaws: list[str]) -> Declared:
+    length = min(max(message.length, 0), 64)
+    # Overlapping signals are common, and harmless here: each is taken by its position.
+    pairs: list[tuple[SourceSignal, Signal]] = []
+    for source in message.signals:
+        first = source.start if source.byte_order == "little_endian" else source.start ^ 7
+        if not 0 <= first < first + source.length <= 8 * length:
+            flaws.append(f"{message.name}.{source.name}, which does not fit in {length} bytes")
+        elif not math.isfinite(source.scale + source.offset):
+            flaws.append(f"{message.name}.{source.name}, whose scaling is not finite")
+        else:
+            pairs.append((source, _signal(source)))
     selectors = [s.bits for source, s in pairs if source.is_multiplexer]
     multiplexer = (0, 0)
     if len(selectors) == 1 and len({bit >> 3 for bit in selectors[0]}) == 1:
@@ -101,8 +144,7 @@ def _declare(message: "cantools_can.Message", j1939: bool) -> Declared:
         extended=message.is_extended_frame,
         j1939=j1939,
         length=length,
-        # The attribute has whatever type the file defines for it, which may be a string.
-        period=round(float(message.cycle_time or 0) * 1000),
+        period=_period(message, flaws),
         signals=tuple(signal for _, signal in pairs),
         multiplexer=multiplexer,
         # J1939 sends "not available" and "error" as values above a signal's maximum.
@@ -110,9 +152,7 @@ def _declare(message: "cantools_can.Message", j1939: bool) -> Declared:
     )
 
 
-def _signal(source: "cantools_can.Signal") -> Signal:
-    if not math.isfinite(source.scale):
-        raise ValueError(f"the factor of {source.name} is not finite")
+def _signal(source: "SourceSignal") -> Signal:
     if source.byte_order == "little_endian":
         bits = tuple(range(source.start, source.start + source.length))
     else:
@@ -122,7 +162,7 @@ def _signal(source: "cantools_can.Signal") -> Signal:
     return Signal(source.name, bits, source.is_signed, float(source.scale), mux_values)
 
 
-def _limit(source: "cantools_can.Signal", signal: Signal) -> tuple[int, int, int, int] | None:
+def _limit(source: "SourceSignal", signal: Signal) -> tuple[int, int, int, int] | None:
     """The bounds as a test of the most significant byte, which passes every valid value."""
     if source.minimum is None or source.maximum is None or source.is_float or not source.scale:
         return None

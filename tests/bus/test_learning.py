@@ -185,11 +185,6 @@ def test_j1939_is_named_by_pgn_and_timed_by_sender(shared):
     assert named["period"] == pytest.approx(100_000, rel=0.01)
 
 
-def test_a_dbc_that_cannot_be_read_is_named(shared):
-    with pytest.raises(InputError, match=r"hyundai_kona\.dbc: not a DBC file that cantools can"):
-        read_dbc(shared / "data/dbc/hyundai_kona.dbc")
-
-
 ONE_SIGNAL = 'BO_ 256 M: 8 A\n SG_ S : 8|8@1+ (1,0) [0|100] "°C" A\n'
 CYCLE_AS_TEXT = 'BA_DEF_ BO_ "GenMsgCycleTime" STRING ;\nBA_ "GenMsgCycleTime" BO_ 256 "{}";'
 
@@ -200,19 +195,6 @@ def test_a_dbc_reads_alike_however_it_was_saved(tmp_path, encoding):
     path.write_text(path.read_text(), encoding)
     [message] = read_dbc(path).messages
     assert (message.period, message.signals[0].name, len(message.limits)) == (20_000, "S", 1)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "BO_ 256 M: -1 A",
-        ONE_SIGNAL.replace("(1,0)", "(1e999,0)"),
-        ONE_SIGNAL + CYCLE_AS_TEXT.format("fast"),
-    ],
-)
-def test_a_message_that_makes_no_sense_is_named(tmp_path, body):
-    with pytest.raises(InputError, match=r"bus\.dbc: message M: "):
-        read_dbc(write_dbc(tmp_path, body))
 
 
 @pytest.mark.parametrize(("frames_without", "watched"), [(100, True), (300, False)])
