@@ -3,7 +3,8 @@
     python examples/listener.py car.iceman drive.log
 
 The capture stands in for a vehicle, on a virtual bus. For a real one, open
-`can.Bus(interface="socketcan", channel="can0")` and send nothing.
+`can.Bus(interface="socketcan", channel="can0", fd=True)` and send nothing. Without `fd=True` the
+kernel keeps CAN FD frames from the socket, and an attack made of them passes unseen.
 """
 
 import sys
@@ -30,7 +31,7 @@ def main(detector: str, capture: str) -> None:
     listener = Listener(Detector.load(detector), on_alert, on_health)
     frames = read_capture(capture).without_errors()
     with (
-        can.Bus(interface="virtual", channel="car") as bus,
+        can.Bus(interface="virtual", channel="car", fd=True) as bus,
         can.Bus(interface="virtual", channel="car", preserve_timestamps=True) as vehicle,
         can.Notifier(bus, [listener], timeout=0.1) as notifier,
     ):

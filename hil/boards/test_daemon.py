@@ -44,6 +44,8 @@ def test_it_outlives_an_overrun_and_a_restart_but_not_a_removal(rig):
     rig.run("ip", "link", "set", "vcan0", "up")
     rig.run("cansend", "vcan0", "20000040#0000000000000000")
     expect("bus-off")
+    rig.run("cansend", "vcan0", "20000004#0001000000000000")
+    expect("the controller dropped frames")
     rig.run("cansend", "vcan0", "000007CC##1" + "AB" * 12)
     expect(f" 000007CC##1{'AB' * 12} 1\n", daemon.out)
 

@@ -2,18 +2,13 @@
 
 import argparse
 
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, trained = text.partition("=")
-    if not (name and equals):
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=TRAINED")
-    return name, trained
+from iceman_edge.arguments import pair
 
 
 def add_map_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--map",
-        type=_pair,
+        type=pair,
         action="append",
         default=[],
         metavar="NAME=TRAINED",

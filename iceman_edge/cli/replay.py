@@ -4,8 +4,9 @@ import argparse
 import json
 from dataclasses import asdict
 
+from iceman_edge.arguments import pair
 from iceman_edge.cli.reading import add_read_arguments, read_options
-from iceman_edge.gateway.buses import add_bus_arguments, bus_settings, pair
+from iceman_edge.gateway.buses import add_bus_arguments, bus_settings
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.replay import Routes, replay_capture, require_virtual
 from iceman_edge.gateway.schedule import DEFAULT_MAX_GAP, DEFAULT_RATE, Schedule

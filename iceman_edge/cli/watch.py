@@ -23,6 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bus_arguments(parser)
     add = parser.add_argument_group("reception").add_argument
     add(
+        "--listen-only",
+        action="store_true",
+        help="do not even acknowledge frames; an adapter that would is refused",
+    )
+    add(
         "--silence",
         type=float,
         default=SILENCE_SECONDS,

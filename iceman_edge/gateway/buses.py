@@ -9,6 +9,7 @@ import can
 import can.cli
 from can.util import cast_from_string, load_config
 
+from iceman_edge.arguments import pair
 from iceman_edge.errors import InputError
 
 BUS_FLAGS = ("interface", "bitrate", "fd", "data_bitrate")
@@ -20,6 +21,11 @@ class BusSettings:
 
     name: str
     config: dict[str, Any]
+
+    @property
+    def listens_only(self) -> bool:
+        """python-can's word for it, which few of its back ends heed. See `listening`."""
+        return self.config.get("state") is can.BusState.PASSIVE
 
     @property
     def interface(self) -> str:
@@ -68,19 +74,14 @@ def add_bus_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def pair(text: str) -> tuple[str, str]:
-    left, equals, right = text.partition("=")
-    if not (left and equals):
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
-    return left, right
-
-
 def bus_settings(args: argparse.Namespace) -> list[BusSettings]:
     """The flags, completed from python-can's environment variables and files."""
     given = {"single_handle": True} | {
         name: getattr(args, name) for name in BUS_FLAGS if name in args
     }
     given |= dict(args.timing) | getattr(args, "bus_kwargs", {})
+    if getattr(args, "listen_only", False):
+        given["state"] = can.BusState.PASSIVE
     try:
         config: dict[str, Any] = dict(load_config(config=given))
     except can.CanInterfaceNotImplementedError as error:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from itertools import pairwise
 from time import monotonic
 
 import can
@@ -15,13 +16,14 @@ from iceman_edge.captures.protocol import MAX_EXTENDED_ID
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Update
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, FD_BYTES, REMOTE, SECOND, Frames
-from iceman_edge.gateway.clock import HOST_STEP, Clock
+from iceman_edge.gateway.clock import HOST_STEP, Calendar, Clock
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.throttle import Throttle
 from iceman_edge.jit import kernel, wide
 from iceman_edge.levels import BENIGN
 
 SILENCE_SECONDS = 2.0
+_READ_HOST_CLOCK_EVERY = 4096  # frames
 
 # From linux/can/error.h: classes in the ID, and the controller's status in the second byte.
 CONTROLLER, BUS_OFF, RESTARTED = 0x04, 0x40, 0x100
@@ -45,7 +47,7 @@ class Channel:
         self._names, self._emit, self._silence = (name,), emit, silence
         self._filters = filters or Filters()
         self._monitor, self._hash = detector.monitor(channel_map), detector.hash
-        self._throttle, self._clock = Throttle(emit), Clock()
+        self._throttle, self._clock, self._calendar = Throttle(emit), Clock(), Calendar()
         self._alive = monotonic()
         self._levels = np.zeros(0, np.uint8)  # of the last batch
         self._totals = self.counts.levels.data  # Indexing an array takes several times as long.
@@ -66,39 +68,49 @@ class Channel:
                 frames = frames[plain + 1 :]
             self._throttle.release()
 
-    def process_messages(self, messages: Sequence[can.Message], origin: int = 0) -> None:
-        """The same for messages, whose timestamps count from `origin`."""
-        if self.emits_frames or self._filters:
-            self._process_batch(messages, origin)
-            return
+    def process_messages(self, messages: Sequence[can.Message]) -> None:
+        """The same for messages, with the timestamps of their adapter."""
         with self._lock:
-            for message in messages:
-                self.score(message, origin)
+            if not (self.emits_frames or self._filters):
+                for message in messages:
+                    self.score(message)
+                return
+            times, steps = zip(*(self._calendar.date(m.timestamp) for m in messages), strict=True)
+            restarts = [row for row, step in enumerate(steps) if step and row]
+            for start, stop in pairwise([0, *restarts, len(messages)]):
+                self._process_batch(messages[start:stop], times[start:stop], steps[start])
 
-    def _process_batch(self, messages: Sequence[can.Message], origin: int) -> None:
+    def _process_batch(
+        self, messages: Sequence[can.Message], times: Sequence[int], step: int
+    ) -> None:
+        if step:
+            self._report_step("the frames' clock", step)
+            self._start_afresh()
         batch = from_messages(messages)
-        time, channel = batch.time + origin, np.zeros(len(batch), np.uint8)
+        time, channel = np.array(times, np.int64), np.zeros(len(batch), np.uint8)
         columns = (time, batch.id, batch.flags, batch.length, channel, batch.data)
         self.process(Frames(*columns, channels=self._names))
 
-    def score(self, message: can.Message, origin: int = 0) -> int:
+    def score(self, message: can.Message) -> int:
         """Take one message, and return its level. An ordinary frame skips the cost of a batch.
 
         This is for a caller that holds a lock, and needs neither filters nor `Scored`.
         """
         clock, counts, data = self._clock, self.counts, message.data
-        time = origin + round(message.timestamp * SECOND)
+        time, step = self._calendar.date(message.timestamp)
         flags, length = flags_of(message), len(data)
-        # A step of the host's clock would show in the gap, so that clock need not be read.
+        # A step of the host's clock would show in the gap, unless the adapter has its own.
         if (
             flags & (ERROR | REMOTE)
             or length > FD_BYTES
+            or step
+            or not counts.frames % _READ_HOST_CLOCK_EVERY
             or clock.last is None
             or not 0 <= time - clock.last < HOST_STEP
             or clock.awaited_step
             or counts.state != "active"
         ):
-            self._process_batch([message], origin)
+            self._process_batch([message], [time], step)
             return self._levels.item()
         identifier = message.arbitration_id & MAX_EXTENDED_ID
         update = self._monitor.process_one(counts.channel, time, flags, identifier, length, data)
@@ -134,6 +146,7 @@ class Channel:
     def down(self, reason: str) -> None:
         with self._lock:
             self._monitor.reset()
+            self._calendar = Calendar()
             self._enter("down", "interface_down", f"the interface is down: {reason}")
 
     def up(self) -> None:
@@ -173,9 +186,7 @@ class Channel:
         if not shortest <= gap <= longest:
             if not self._clock.awaited_step:
                 self._report_step("the frames' clock", gap)
-            self._clock.awaited_step = 0
-            self._publish(self._monitor.finish())
-            self._monitor.reset()
+            self._start_afresh()
         faults = _faults(frame.id.item(), frame.flags.item(), frame.length.item(), frame.data[0, 1])
         if faults:
             self._monitor.reset()
@@ -189,6 +200,11 @@ class Channel:
                 "controller_overrun", "the controller dropped frames, and did not count them"
             )
         self._score(frame)
+
+    def _start_afresh(self) -> None:
+        self._clock.last, self._clock.awaited_step = None, 0
+        self._publish(self._monitor.finish())
+        self._monitor.reset()
 
     def _score(self, frames: Frames) -> None:
         counts, kept = self.counts, self._filters.apply(frames)
@@ -228,6 +244,7 @@ class Channel:
     def _check_host_clock(self) -> None:
         if step := self._clock.host_step():
             self._monitor.reset()
+            self._calendar.follow(step)
             self._report_step("the host's clock", step)
 
     def _report_step(self, clock: str, step: int) -> None:

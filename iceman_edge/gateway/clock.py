@@ -1,4 +1,4 @@
-"""A channel's clock: when it steps, and what it would read now."""
+"""A channel's clock: what date it stands for, when it steps, and what it would read now."""
 
 import time
 
@@ -10,6 +10,11 @@ HOST_STEP = 20_000
 MAX_REORDER = 100_000
 # An adapter may hold frames back, so only a leap this far ahead of the host's time is a step.
 MAX_LEAD = 3600 * SECOND
+YEAR_2000 = 946_684_800 * SECOND
+# Adapters count in 32 bits: gs_usb microseconds, and others 10, 100 or 1,000 of them at a time.
+WRAP = 1 << 32
+# What a wrap may be off by: frames wait in queues, and crystals differ by a share of the pause.
+MAX_DELAY, MAX_DRIFT = 10 * SECOND, 2e-4
 
 
 def host_offset() -> int:
@@ -18,6 +23,40 @@ def host_offset() -> int:
         before, wall, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
         if after - before < HOST_STEP * 100:  # Else this thread was put aside between the readings.
             return (wall - before) // 1000
+
+
+class Calendar:
+    """Dates an adapter's timestamps, which may count from power-on, wrap, or start again."""
+
+    def __init__(self) -> None:
+        self._origin, self._heard = 0, 0.0
+        self._last: int | None = None
+
+    def date(self, timestamp: float) -> tuple[int, int]:
+        """The time of the next frame, and the step with which the count started again, or zero."""
+        stamp, heard = round(timestamp * SECOND), time.monotonic()
+        last, pause = self._last, (heard - self._heard) * SECOND
+        self._last, self._heard = stamp, heard
+        if last is None or (stamp < YEAR_2000) != (last < YEAR_2000):
+            self._anchor(stamp)
+        elif stamp < last - MAX_REORDER or pause > WRAP // 2:
+            # Only the host knows how often the count wrapped while the bus slept.
+            behind = last + pause - stamp
+            wraps = round(behind / WRAP)
+            if 0 < wraps <= 1000 and abs(behind - wraps * WRAP) < MAX_DELAY + MAX_DRIFT * pause:
+                self._origin += wraps * WRAP
+            elif stamp < YEAR_2000 and (stamp < last or wraps):
+                self._anchor(stamp)
+                return stamp + self._origin, stamp - last
+        return stamp + self._origin, 0
+
+    def follow(self, host_step: int) -> None:
+        """The host's clock was set, so a date that was taken from it is wrong by as much."""
+        if self._last is not None and self._last < YEAR_2000:
+            self._origin += host_step
+
+    def _anchor(self, stamp: int) -> None:
+        self._origin = time.time_ns() // 1000 - stamp if stamp < YEAR_2000 else 0
 
 
 class Clock:

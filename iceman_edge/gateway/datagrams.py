@@ -1,7 +1,7 @@
 """Many SocketCAN frames per system call, decoded straight into columns.
 
 Python has no `recvmmsg`, so it is called through ctypes. The layouts are those of 64-bit
-little-endian Linux, the only kind that numba runs on.
+little-endian Linux, and any other is refused.
 """
 
 import ctypes
@@ -9,6 +9,7 @@ import errno
 import os
 import socket
 import struct
+import sys
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,10 @@ class Datagrams:
     @staticmethod
     def prepare(receiver: socket.socket) -> None:
         """Ask for timestamps and drop counts, before the socket is bound."""
+        if sys.maxsize < 1 << 32 or sys.byteorder != "little":
+            raise OSError(
+                "this needs a 64-bit little-endian Python; use `codegen --port socketcan` here"
+            )
         receiver.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
         receiver.setsockopt(socket.SOL_SOCKET, SO_RXQ_OVFL, 1)
 

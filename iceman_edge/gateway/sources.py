@@ -11,18 +11,17 @@ import can
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.alerts.events import now
-from iceman_edge.frames import SECOND, Frames
+from iceman_edge.frames import Frames
 from iceman_edge.gateway.buses import BusSettings, cause
 from iceman_edge.gateway.channel import Channel
 from iceman_edge.gateway.datagrams import BATCH, LOW_HALF, Datagrams
 from iceman_edge.gateway.links import link
+from iceman_edge.gateway.listening import open_listening, require_listening
 
 SO_RCVBUFFORCE = 33
 CAN_RAW_ERR_FILTER = 2
 EVERY_ERROR_CLASS = 0x1FFF_FFFF
 GATHER_SECONDS = 0.0005
-YEAR_2000 = 946_684_800 * SECOND
 
 
 class SourceLost(Exception):
@@ -38,8 +37,12 @@ class Source(Protocol):
 
 def open_source(bus: BusSettings, buffer: int, channel: Channel) -> Source:
     if bus.interface != "socketcan":
-        return BusSource(bus.open())
+        return BusSource(open_listening(bus) if bus.listens_only else bus.open())
     try:
+        if not hasattr(socket, "AF_CAN"):
+            raise OSError("SocketCAN needs Linux")
+        if bus.listens_only:
+            require_listening(bus.name)
         receiver = _can_socket(bus.name, buffer)
     except OSError as error:
         raise bus.cannot_open(error) from error
@@ -52,8 +55,6 @@ def open_source(bus: BusSettings, buffer: int, channel: Channel) -> Source:
 
 
 def _can_socket(name: str, buffer: int) -> socket.socket:
-    if not hasattr(socket, "AF_CAN"):
-        raise OSError("SocketCAN needs Linux")
     receiver = socket.socket(socket.AF_CAN, socket.SOCK_RAW, socket.CAN_RAW)
     try:
         # Always, or FD frames would pass unseen.
@@ -141,7 +142,6 @@ class SocketSource:
 class BusSource:
     def __init__(self, bus: can.BusABC) -> None:
         self._bus = bus
-        self._origin: int | None = None
 
     def pump(self, channel: Channel, timeout: float) -> bool:
         messages: list[can.Message] = []
@@ -151,18 +151,11 @@ class BusSource:
             raise SourceLost(cause(error)) from error
         finally:
             if messages:
-                channel.process_messages(messages, self._clock_origin(messages[0]))
+                channel.process_messages(messages)
         if not messages:
             channel.up()
             channel.idle()
         return bool(messages)
-
-    def _clock_origin(self, message: can.Message) -> int:
-        """Some adapters count from power-on, which would date their alerts to 1970."""
-        if self._origin is None:
-            stamp = round(message.timestamp * SECOND)
-            self._origin = now() - stamp if stamp < YEAR_2000 else 0
-        return self._origin
 
     def _gather(self, messages: list[can.Message], timeout: float) -> None:
         message = self._bus.recv(timeout)
