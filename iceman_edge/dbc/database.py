@@ -166,6 +166,8 @@ def _limit(source: "SourceSignal", signal: Signal) -> tuple[int, int, int, int] 
     """The bounds as a test of the most significant byte, which passes every valid value."""
     if source.minimum is None or source.maximum is None or source.is_float or not source.scale:
         return None
+    if source.minimum == source.maximum == 0:  # how a DBC says that there are none
+        return None
     ends = sorted((end - source.offset) / source.scale for end in (source.minimum, source.maximum))
     if not math.isfinite(ends[0]) or not math.isfinite(ends[1]):
         return None

@@ -41,8 +41,8 @@ class ParsedSignal:
     is_signed: bool
     scale: float
     offset: float
-    minimum: float | None
-    maximum: float | None
+    minimum: float
+    maximum: float
     unit: str | None
     is_multiplexer: bool
     multiplexer_ids: list[int]
@@ -116,8 +116,8 @@ def _signal(line: str) -> ParsedSignal | None:
         is_signed=sign == "-",
         scale=scale,
         offset=offset,
-        minimum=low if low or high else None,
-        maximum=high if low or high else None,
+        minimum=low,
+        maximum=high,
         unit=unit or None,
         is_multiplexer=bool(selects),
         multiplexer_ids=[int(page)] if page else [],
