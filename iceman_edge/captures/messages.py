@@ -37,7 +37,7 @@ def flags_of(message: can.Message) -> int:
 
 def from_messages(messages: Sequence[can.Message], channels: Channels | None = None) -> Frames:
     """One batch. Pass the same `channels` each time to keep indices stable across batches."""
-    channels = channels or Channels()
+    channels = Channels() if channels is None else channels
     indices = {name: channels.index(name) for name in dict.fromkeys(_names(messages))}
     lengths = [min(m.dlc, CLASSIC_BYTES) if m.is_remote_frame else len(m.data) for m in messages]
     longest = max(lengths, default=0)

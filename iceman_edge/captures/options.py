@@ -16,7 +16,8 @@ class ReadOptions:
 
     A column is named by its header or by its number, counted from 1. An item of `data_columns`
     may be a range, `FIRST..LAST`. `base` and `data_base` are keys of `BASES`, and `time_unit` is a
-    key of `TIME_UNITS`. `labels` is a side file of attack windows.
+    key of `TIME_UNITS`. `labels` is a side file of attack windows. `skip_damaged` reads on past
+    damage in a capture.
     """
 
     time_column: str | None = None
@@ -33,6 +34,7 @@ class ReadOptions:
     attack_labels: tuple[str, ...] = ()
     benign_labels: tuple[str, ...] = ()
     labels: StrPath | None = None
+    skip_damaged: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in ("base", BASES), ("data_base", BASES), ("time_unit", TIME_UNITS):

@@ -3,7 +3,7 @@
 import csv
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from iceman_edge.captures.source import fault_at, quote
@@ -78,6 +78,13 @@ def find_column(names: list[str], wanted: str) -> int | None:
 
 def lines_of(text: bytes | bytearray) -> list[str]:
     return text.decode(errors="replace").split("\n")
+
+
+def require_utf8(name: str, line: int, cells: Iterable[str]) -> None:
+    """Cells whose every letter matters: without its first letter, `µs` reads as seconds."""
+    for cell in cells:
+        if "\ufffd" in cell:
+            raise fault_at(name, line, f"{quote(cell)} is not UTF-8; save the file as UTF-8")
 
 
 def find_sheet(name: str, lines: list[str], starts: Callable[[list[str]], bool]) -> Sheet | None:

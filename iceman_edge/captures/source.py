@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,22 +14,36 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
+from iceman_edge.captures.omissions import CUT, Omissions
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath, atomic_write
 from iceman_edge.progress import progress
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 16
+MAX_RECORD_BYTES = 64 << 20
 # Real logs pack about 5 to 1. A small file of one repeated frame packs far better, and may.
 MAX_PACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 128 << 20
-_BINARY_MARKS = ((b"LOGG\x90", "blf"), (b"MDF     ", "mf4"), (b"UnFinMF ", "mf4"))
+# Starts a line that stands in for one that is not text, and says why. No parser accepts it.
+UNREADABLE = "\0"
+_LINE_WITH_NUL = re.compile(rb"^[^\n\0]*\0.*", re.MULTILINE)
+_BINARY_MARKS = {
+    "blf": rb"LOGG[\x80-\xff]\0",
+    "mf4": rb"MDF {5}|UnFinMF ",
+    "pcap": rb"\xa1\xb2(\xc3\xd4|\x3c\x4d)|(\xd4\xc3|\x4d\x3c)\xb2\xa1",
+    "pcapng": rb"\n\r\r\n.{4}(\x1a\x2b\x3c\x4d|\x4d\x3c\x2b\x1a)",
+}
 _STDIN = "standard input"
 _GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 class Damage(Exception):
-    """The source cannot go on. Whoever counts its lines adds the place."""
+    """The source cannot go on. Whoever counts its lines or bytes adds the place."""
+
+    def __init__(self, what: str, place: str = "", skippable: bool = False) -> None:
+        super().__init__(what)
+        self.place, self.skippable = place, skippable
 
 
 def _damaged_gzip(error: Exception) -> Damage:
@@ -45,6 +60,8 @@ class Source:
         self.live = not raw.seekable()
         self.ends_mid_line = False
         self.bytes_read = 0
+        self.skips_damage = False
+        self.omissions = Omissions()
         self._raw = raw
         self._damage: Damage | None = None
 
@@ -61,10 +78,25 @@ class Source:
 
     def binary_format(self) -> str | None:
         try:
-            start = self._stream.peek(8)[:8]
+            start = self._stream.peek(12)[:12]
         except _GZIP_ERRORS as error:
             raise InputError(f"{self.name}: {_damaged_gzip(error)}") from error
-        return next((kind for mark, kind in _BINARY_MARKS if start.startswith(mark)), None)
+        marks = _BINARY_MARKS.items()
+        return next((kind for kind, mark in marks if re.match(mark, start, re.DOTALL)), None)
+
+    def damaged(self, what: str, place: str) -> None:
+        """Damage that reading could go on after. It does only if the user asked for that."""
+        if not self.skips_damage:
+            raise Damage(what, place, skippable=True)
+        self.omissions.add_damage(f"{place}: {what}")
+
+    def bad_line(self, line: str, number: int, what: str, last: bool) -> None:
+        """A line that cannot be read. `last` says that it ends its block."""
+        what = line[1:] if line.startswith(UNREADABLE) else what
+        if last and self.ends_mid_line:
+            self.omissions.add(CUT, f"line {number}: {what}")
+        else:
+            self.damaged(what, f"line {number}")
 
     def check_packing(self, unpacked_bytes: int) -> None:
         if unpacked_bytes > FREE_UNPACKED_BYTES + MAX_PACKING_RATIO * self.position():
@@ -91,10 +123,19 @@ class Source:
         self.check_packing(self.bytes_read)
         return data
 
+    def take(self, size: int) -> bytes:
+        """Exactly `size` bytes."""
+        place = f"byte {self.bytes_read:,}"
+        if not 0 <= size <= MAX_RECORD_BYTES:
+            raise Damage("a record has an impossible size", place)
+        if len(data := self.read(size)) < size:
+            raise Damage("the file is cut short", place)
+        return data
+
     def blocks(self) -> Iterator[bytearray]:
         """Whole lines, each ended by one line feed. Kernels rely on that last byte to stop."""
         rest = bytearray()
-        first, after_return = True, False
+        first, after_return, overlong = True, False, False
         while data := self.read():
             if first:
                 _require_text(data)
@@ -103,16 +144,33 @@ class Source:
             after_return = data.endswith(b"\r")
             if b"\r" in block:
                 block = _without_returns(block)
-            end = _end_of_whole_lines(block)
-            rest = block[end:]
-            del block[end:]
-            if block:
-                yield block
-            if len(rest) > MAX_LINE_BYTES:
-                raise Damage(f"the line is longer than {MAX_LINE_BYTES:,} bytes")
+            while True:
+                if overlong:
+                    _, feed, block = block.partition(b"\n")
+                    overlong = not feed
+                end = _end_of_whole_lines(block)
+                rest = block[end:]
+                del block[end:]
+                if block:
+                    yield _without_nuls(block)
+                if len(rest) <= MAX_LINE_BYTES:
+                    break
+                yield _stand_in(f"the line is longer than {MAX_LINE_BYTES:,} bytes") + b"\n"
+                block, overlong = rest, True
         if rest.strip():
             self.ends_mid_line = True
-            yield rest + b"\n"
+            yield _without_nuls(rest + b"\n")
+
+
+def _stand_in(why: str) -> bytearray:
+    return bytearray((UNREADABLE + why).encode())
+
+
+def _without_nuls(block: bytearray) -> bytearray:
+    """A card that loses power leaves zeros in place of many lines, which then look like one."""
+    if 0 not in block:
+        return block
+    return bytearray(_LINE_WITH_NUL.sub(bytes(_stand_in("the line holds NUL bytes")), block))
 
 
 def _without_returns(block: bytearray) -> bytearray:
@@ -178,9 +236,17 @@ def take_head(
     return head, blocks
 
 
-def fault_at(name: str, line: int, what: str, frames_read: int = 0) -> InputError:
-    before = f" (frames read before it: {frames_read:,})" if frames_read else ""
-    return InputError(f"{name}, line {line}: {what}{before}")
+def take_text(source: Source, limit: int) -> bytearray:
+    """All the lines, or some more than `limit` bytes of them. Every one must be text."""
+    text, _ = take_head(source, lambda text: len(text) > limit)
+    if (at := text.find(UNREADABLE.encode())) >= 0:
+        why = text[at + 1 : text.index(b"\n", at)].decode()
+        raise fault_at(source.name, text.count(b"\n", 0, at) + 1, why)
+    return text
+
+
+def fault_at(name: str, line: int, what: str) -> InputError:
+    return InputError(f"{name}, line {line}: {what}")
 
 
 def quote(text: str, limit: int = 60) -> str:

@@ -15,8 +15,15 @@ from numpy.typing import NDArray
 from iceman_edge.captures.labels import Labels
 from iceman_edge.captures.options import ReadOptions
 from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_SECONDS
-from iceman_edge.captures.sheet import find_sheet, is_comment, is_number, lines_of, plain_name
-from iceman_edge.captures.source import open_source, quote, take_head
+from iceman_edge.captures.sheet import (
+    find_sheet,
+    is_comment,
+    is_number,
+    lines_of,
+    plain_name,
+    require_utf8,
+)
+from iceman_edge.captures.source import open_source, quote, take_text
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.frames import ERROR, FD_BYTES, SECOND, Frames
@@ -103,7 +110,7 @@ def _stem(name: str) -> str:
 
 def _read_windows(path: StrPath, capture: str, options: ReadOptions) -> list[Window]:
     with open_source(path) as source:
-        text, _ = take_head(source, lambda text: len(text) > MAX_FILE_BYTES)
+        text = take_text(source, MAX_FILE_BYTES)
     if len(text) > MAX_FILE_BYTES:
         raise InputError(f"{source.name}: a label file may hold {MAX_FILE_BYTES >> 20} MiB at most")
     road = text.lstrip().startswith(b"{")
@@ -143,6 +150,7 @@ def _table_rows(name: str, text: bytearray) -> Iterator[tuple[str, dict[str, str
         if any(cells[len(keys) :]):
             raise InputError(f"{name}, line {number}: the row has more cells than the header")
         row = {k: cell for k, cell in zip(keys, cells + [""] * len(keys), strict=False) if k}
+        require_utf8(name, number, row.values())
         yield f"{name}, line {number}", row | {"elapsed": elapsed}
 
 

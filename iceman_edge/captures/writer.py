@@ -39,7 +39,7 @@ def write_capture(frames: Frames | Iterable[Frames], path: StrPath) -> None:
             for index, batch in enumerate(batches):
                 stream.write(format_header(batch) * (index == 0) + format_rows(batch))
         else:
-            from iceman_edge.captures.vendor.files import write_messages
+            from iceman_edge.captures.vendor.python_can import write_messages
 
             write_messages(batches, suffix, stream, name)
 

@@ -29,6 +29,9 @@ def add_read_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data-base", choices=list(BASES), help="the base of the data, where it differs")
     add("--time-unit", choices=list(TIME_UNITS), help="the unit of the time column")
     add("--time-deltas", action="store_true", help="each time counts from the frame before")
+    add(
+        "--skip-damaged", action="store_true", help="read on past damage in a capture, and count it"
+    )
     for kind, summary in (
         ("attack", "a label that means attack, or '*' for all that are not benign; repeatable"),
         ("benign", "a label that means benign; repeatable"),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from iceman_edge.captures.labels import Labels
 from iceman_edge.captures.options import ReadOptions
 from iceman_edge.captures.sheet import find_column, lines_of, plain_name
-from iceman_edge.captures.source import fault_at, open_source, quote, take_head
+from iceman_edge.captures.source import fault_at, open_source, quote, take_text
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.flows.sheet import (
@@ -223,7 +223,7 @@ class Cells:
 
 def read_cells(path: StrPath, options: ReadOptions) -> Cells:
     with open_source(path) as source:
-        text, _ = take_head(source, lambda text: len(text) > MAX_TABLE_BYTES)
+        text = take_text(source, MAX_TABLE_BYTES)
     name = source.name
     if len(text) > MAX_TABLE_BYTES:
         raise InputError(f"{name}: a flow table may hold at most {MAX_TABLE_BYTES >> 30} GiB")

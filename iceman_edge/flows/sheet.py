@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
 from iceman_edge.captures.sheet import (
     MAX_TITLE_LINES,
@@ -42,6 +43,10 @@ _BOOKKEEPING = re.compile(
 )
 
 
+_BYTE = re.compile(r"(0x)?[0-9a-f]{1,2}|", re.IGNORECASE)
+_PAYLOAD = re.compile(r"\b[0-9a-f]{2}( [0-9a-f]{2}){3}|\b[0-9a-f]{3,8}#[0-9a-f]{2}", re.IGNORECASE)
+
+
 def _words(name: str) -> str:
     parted = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return "_".join(re.findall(r"[^\W_]+", parted.casefold()))
@@ -70,6 +75,19 @@ def find_flow_sheet(name: str, lines: list[str]) -> Sheet | None:
             if sum(map(bool, cells)) >= max(2, width * 2 // 3):
                 return Sheet(name, lines, at, delimiter, cells)
     return None
+
+
+def looks_like_flows(sheet: Sheet) -> bool:
+    """Other texts have commas and numbers too, and so do captures of an unknown format."""
+    rows = [cells for _, cells in islice(sheet.rows(sheet.first + 1), 3 * MAX_TITLE_LINES)]
+    width = max(at for at, cell in enumerate(sheet.cells, 1) if cell)
+    full = [cells for cells in rows if len(cells) >= width and not any(cells[width + 1 :])]
+    byte_columns = sum(
+        all(map(_BYTE.fullmatch, column)) and not all(map(is_number, filter(None, column)))
+        for column in zip(*full, strict=False)
+    )
+    payloads = sum(bool(_PAYLOAD.search("|".join(cells))) for cells in rows)
+    return 2 * len(full) >= len(rows) >= 2 * payloads and byte_columns < 4
 
 
 def column_names(sheet: Sheet) -> tuple[list[str], bool]:

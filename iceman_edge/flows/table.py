@@ -13,7 +13,8 @@ from iceman_edge.captures.sheet import lines_of, text_cell
 from iceman_edge.captures.source import open_output, open_source, quote, take_head
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
-from iceman_edge.flows.sheet import find_flow_sheet
+from iceman_edge.flows.forks import uses_polars
+from iceman_edge.flows.sheet import find_flow_sheet, looks_like_flows
 
 Categories = Mapping[str, Sequence[str]]
 
@@ -90,9 +91,11 @@ def is_flow_table(path: StrPath, options: ReadOptions = DEFAULTS) -> bool:
         head, _ = take_head(source, lambda head: True)
     if holds_frames(source.name, head, options):
         return False
-    return find_flow_sheet(source.name, lines_of(head)) is not None
+    sheet = find_flow_sheet(source.name, lines_of(head))
+    return sheet is not None and looks_like_flows(sheet)
 
 
+@uses_polars
 def read_flows(
     path: StrPath,
     options: ReadOptions = DEFAULTS,
@@ -111,6 +114,7 @@ def read_flows(
     return FlowTable(tuple(columns), values, attack, words, cells.kinds(), cells.name)
 
 
+@uses_polars
 def write_flows(table: FlowTable, path: StrPath) -> None:
     """Write CSV that `read_flows` reads back exactly."""
     import polars as pl

@@ -39,7 +39,7 @@ def scan_files(
         for path in paths:
             with tempfile.TemporaryFile() as draft:
                 result = scanner.scan(path, _naming(path, draft.write), announce)
-                if result.complete:
+                if result.ended:
                     draft.seek(0)
                     shutil.copyfileobj(draft, levels)
             yield result
@@ -78,7 +78,7 @@ def _side_by_side(
             result.file = path
             if result.survey:
                 result.survey.name = path
-            if levels and result.complete:
+            if levels and result.ended:
                 write = _naming(path, levels.write) if len(paths) > 1 else levels.write
                 for chunk in chunks:
                     write(zlib.decompress(chunk))

@@ -29,14 +29,16 @@ def summary_lines(result: Result, noun: str) -> list[str]:
     """A file that was read only in part is never said to have no incident."""
     found = "" if noun == "flow" else f", {counted(len(result.incidents), 'incident')}"
     if not result.complete:
-        found = f"{found if result.incidents else ''} before it stopped: the rest was NOT scanned"
+        skipped = f"; {counted(result.damaged, 'damaged record')} NOT scanned"
+        found = found if result.incidents else ""
+        found += skipped if result.ended else " before it stopped: the rest was NOT scanned"
     errors = f" and {counted(result.error_frames, 'error frame')}" if result.error_frames else ""
     lines = [f"{printable(result.file)}: {counted(result.frames, noun)}{errors}{found}"]
     for level in range(1, len(NAMES)):
         if result.levels[level]:
             count = counted(int(result.levels[level]), noun)
             lines.append(f"  level {level}: {count}. {RECOMMENDATIONS[level]}.")
-    return lines + [f"  Note: {note}." for note in result.notes]
+    return lines + [f"  Note: {printable(note)}." for note in result.notes]
 
 
 def document(detector_hash: str, results: Sequence[Result]) -> dict[str, Any]:

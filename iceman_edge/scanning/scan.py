@@ -12,6 +12,7 @@ from iceman_edge.alerts import levels_csv
 from iceman_edge.alerts.incidents import Incident
 from iceman_edge.alerts.wording import counted
 from iceman_edge.captures import read_batches
+from iceman_edge.captures.omissions import Omissions
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FlowFeatures, FrameFeatures
@@ -33,6 +34,7 @@ class Result:
     """What one file held. With an `error`, that is only the part before it.
 
     `levels` counts the frames or flows at each level. `notes` say what could not be checked.
+    `damaged` counts the damaged records that were skipped.
     """
 
     file: str
@@ -43,6 +45,7 @@ class Result:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     interrupted: bool = False
+    damaged: int = 0
     survey: "Survey | None" = None
 
     @property
@@ -50,8 +53,12 @@ class Result:
         return int(self.levels.sum())
 
     @property
-    def complete(self) -> bool:
+    def ended(self) -> bool:
         return not (self.error or self.interrupted)
+
+    @property
+    def complete(self) -> bool:
+        return self.ended and not self.damaged
 
     @property
     def alerts(self) -> bool:
@@ -65,6 +72,7 @@ class Result:
             "levels": self.levels.tolist(),
             "incidents": len(self.incidents),
             "complete": self.complete,
+            "damaged": self.damaged,
             "error": self.error,
             "notes": self.notes,
         }
@@ -102,6 +110,8 @@ class Scanner:
             result.survey = collector.finish(closing)
             result.survey.notes = result.notes
             result.survey.error = "interrupted" if result.interrupted else result.error
+            if result.ended and result.damaged:
+                result.survey.error = "damaged records were skipped"
         return result
 
     def _scan_frames(
@@ -113,7 +123,8 @@ class Scanner:
     ) -> Update:
         """Returns the incidents that closed at the end."""
         monitor, longest = self.detector.monitor(self.channel_map), 0
-        batches = read_batches(result.file, self.options)
+        omissions = Omissions()
+        batches = read_batches(result.file, self.options, omissions)
         channels: tuple[str, ...] = ()
         try:
             while (scored := self._next_batch(batches, monitor, result)) is not None:
@@ -130,8 +141,10 @@ class Scanner:
         closing = monitor.finish()
         if announce:
             announce(closing)
+        result.damaged = omissions.damaged
         if result.frames:
             result.notes = self._notes(result, monitor, longest) + self._map_notes(channels)
+            result.notes += omissions.notes()
         return closing
 
     def _scan_flows(

@@ -20,8 +20,10 @@ from iceman_edge.captures.text.table import format_header, format_rows
 from iceman_edge.errors import InputError
 from iceman_edge.flows.table import is_flow_table, read_flows
 from iceman_edge.frames import FD, REMOTE
+from tests.captures.test_binary import BLF, pcap, pcapng, socketcan
 from tests.captures.test_flows import TABLE
 from tests.captures.test_formats import ASC, TRC_1, TRC_2
+from tests.captures.test_loggers import CLX000, FILES
 from tests.captures.test_tables import LAYOUTS
 from tests.captures.traffic import rows, saved, traffic
 
@@ -44,6 +46,8 @@ def samples(folder):
     texts = [*LAYOUTS.values(), SCREEN, ASC, TRC_1, TRC_2, TABLE, 'id,data\n1a,"[200, 10]"\n']
     texts.append("id,data,time\n1a,0b,2024-02-29T10:00:00.5+02:00\n")
     binary = [format_header(frames) + format_rows(frames), (folder / "sample.blf").read_bytes()]
+    texts += [text for text, _ in FILES.values()] + [CLX000.format("31T235959999", "59999")]
+    binary += [BLF, pcap(socketcan(">")), pcapng("<")]
     return [text.encode() for text in texts] + binary + [format_frames(frames)] * 4 + [WINDOWS]
 
 
@@ -78,7 +82,7 @@ def fuzz(seed, rounds, folder):
             elif is_flow_table(path):
                 read_flows(path)
             else:
-                check(read_capture(path))
+                check(read_capture(path, ReadOptions(skip_damaged=rng.random() < 0.5)))
             read += 1
         except InputError as error:
             assert "\n" not in str(error)  # noqa: PT017 (an error is allowed, not required)

@@ -166,9 +166,9 @@ def test_gzip_whole_and_cut_short(tmp_path):
 
 def test_a_last_line_without_its_end(tmp_path, caplog):
     assert len(read_text(tmp_path, GOOD + "(2.0) can0 124#11")) == 2
-    assert "line 2: the line has no end" in caplog.text
-    with pytest.raises(InputError, match="line 2: the log ends in the middle"):
-        read_text(tmp_path, GOOD + "(2.0) can0 123#")
+    assert "the last line has no end" in caplog.text
+    assert len(read_text(tmp_path, GOOD + "(2.0) can0 123#")) == 1
+    assert "cut short was passed over" in caplog.text
 
 
 def test_lost_frames_are_reported(tmp_path, caplog):
@@ -220,3 +220,73 @@ def test_a_log_loads_no_other_reader(tmp_path):
         "assert not {'can', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, saved(tmp_path, GOOD)], check=True)
+
+
+SCREEN = " (1.0)  can0  123   [2]  11 22\n"
+PUTTY = "=~=~=~=~=~=~= PuTTY log 2025.01.02 03:04:05 =~=~=~=~=~=~=\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{PUTTY}1 22\n{SCREEN * 2}",
+        f"{PUTTY} can0  123   [2]  11 22\n{SCREEN * 2}",
+        f"{SCREEN} (1.0)  can0  12{PUTTY}n0  123   [2]  11 22\n{SCREEN}",
+        f"{SCREEN} (1.0)  can0  12\n{PUTTY}{SCREEN}",
+        f"Last login: today\npi@car:~ $ candump -ta can0\n{SCREEN * 2}^C\npi@car:~ $ ls\na b\n",
+        f"{SCREEN * 2}^Z\n[1]+  Stopped   candump can0\n",
+        f"{SCREEN}^C{SCREEN}",
+        f"{SCREEN}{SCREEN.rstrip()}\x1a",
+        f"{SCREEN * 2} (1.0)  can1  123   [2]  1",
+        f"{SCREEN * 2}\0\0\0\0",
+        SCREEN.replace("can0", "\x1b[1m\x1b[34mcan0\x1b[0m") * 2,
+        "n0  123   [2]  11 22\n" + "  can0  123   [2]  11 22\n" * 2,
+    ],
+)
+def test_what_a_terminal_saves_with_the_frames(tmp_path, caplog, text):
+    frames = read_text(tmp_path, text)
+    assert [row[1:] for row in rows(frames)] == [("can0", 0x123, 0, 2, "1122")] * 2
+    assert frames.channels == ("can0",)
+    assert "passed over" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{PUTTY}{SCREEN}1 22\n{SCREEN}",
+        f"{SCREEN}pi@car:~ $ candump can0\n" + "  can0  123   [2]  11 22\n" * 2,
+        f" (1.0)  can0  123   [2]  11\n{SCREEN}",
+    ],
+)
+def test_a_banner_does_not_excuse_damage(tmp_path, text):
+    with pytest.raises(InputError, match=r"line \d: "):
+        read_text(tmp_path, text)
+
+
+def test_a_hash_among_the_letters_is_no_label(tmp_path):
+    frames = read_text(tmp_path, " (1.0)  can0  123   [4]  61 23 20 31   'a# 1'\n")
+    assert (len(frames), frames.attack) == (1, None)
+
+
+@pytest.mark.parametrize("block", [1000, 1 << 20])
+def test_skipping_damage_keeps_every_other_frame(tmp_path, monkeypatch, caplog, block):
+    monkeypatch.setattr(source, "BLOCK_BYTES", block)
+    frames = traffic()
+    lines = format_frames(frames).splitlines(keepends=True)
+    damage = [b"(1.0) junk 123#11 22\n", b"\0" * 200_000 + b"\n", b"(1.0) can0 123##1" + b"1" * 99]
+    for at, line in zip((250, 100, 7), damage, strict=True):
+        lines.insert(at, line.rstrip(b"\n") + b"\n")
+    read = read_text(tmp_path, b"".join(lines), skip_damaged=True)
+    assert (rows(read), set(read.channels)) == (rows(frames), {"can0", "can1"})
+    assert "3 damaged records were skipped, starting at line 8" in caplog.text
+
+
+@pytest.mark.parametrize("gaps", [[0] * 11 + [8000], [10_040, 9_970, 10_010], [2_000_000, 300]])
+def test_gaps_of_every_pattern_are_noticed(tmp_path, gaps):
+    with pytest.raises(InputError, match="--time-deltas"):
+        read_text(tmp_path, "".join(f"({gap / 1e6:.6f}) can0 1#\n" for gap in gaps * 40))
+
+
+def test_clocks_that_interleave_are_not_gaps(tmp_path):
+    text = "".join(f"({step / 1000 + step % 2 / 20:.6f}) can0 1#\n" for step in range(400))
+    assert len(read_text(tmp_path, text)) == 400

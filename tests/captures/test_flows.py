@@ -1,4 +1,5 @@
 import csv
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -118,3 +119,15 @@ def test_grouped_thousands_are_not_misread(tmp_path):
         with pytest.raises(InputError, match=f"line 2: column 'a': .*{message}"):
             read(tmp_path, f"a;b\n{cell};1\n{cell};2\n")
     assert read(tmp_path, "a;b\n12.375;0.5\n").values.tolist() == [[12.375, 0.5]]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_reads_and_writes_after_its_parent_did(tmp_path):
+    path = saved(tmp_path, TABLE)
+    table = read_flows(path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(write_flows, (table, tmp_path / "out.csv")).get(60)
+        back = pool.apply_async(read_flows, (tmp_path / "out.csv",)).get(60)
+        assert (back.values == table.values).all()
+        with pytest.raises(InputError, match="not a table"):
+            pool.apply_async(read_flows, (saved(tmp_path, "words\n"),)).get(60)

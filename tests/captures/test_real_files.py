@@ -22,6 +22,7 @@ COUNTS = {
     "layouts/can_train_and_test.csv": (5_000, 79),
     "layouts/savvycan_two_buses.csv": (5_000, None),
     "layouts/canedge.MF4": (150_411, None),
+    "layouts/nmea2000.pcap": (49_928, None),
 }
 
 

@@ -231,3 +231,41 @@ def test_fractions_too_far_apart_for_seconds_are_asked_about(tmp_path):
 def test_options_are_checked(options):
     with pytest.raises(InputError, match="must be"):
         ReadOptions(**options)
+
+
+@pytest.mark.parametrize(
+    ("ids", "extended"),
+    [
+        (["0000001A", "000002B0"], [False, False]),
+        (["0000001A", "000002B0", "18DAF110"], [False, False, True]),
+        (["0000001A", "2B0"], [True, False]),
+        (["00000000", "00000000", "0CF00400"], [True, True, True]),
+    ],
+)
+def test_padding_does_not_make_an_id_extended(tmp_path, ids, extended):
+    frames = read_text(tmp_path, "id,data\n" + "".join(f"{one},0b\n" for one in ids))
+    assert (frames.flags == EXTENDED).tolist() == extended
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Time Stamp,ID,Extended,Bus,LEN,D1,D2,D3,D4,D5,D6,D7,D8", "1A,false,0,1,0B"),
+        ("time_us,id,data", "1A,0B"),
+        ("ts,id,data", "1A,0B"),
+        ("Timestamps,id,data", "1A,0B"),
+        ("time,addr,bus,data", "0x1A,0,0x0B"),
+    ],
+)
+def test_milliseconds_are_not_taken_for_another_unit(tmp_path, header, row):
+    text = header + "\n" + "".join(f"{5 * step},{row}\n" for step in range(200))
+    with pytest.raises(InputError, match="--time-unit"):
+        read_text(tmp_path, text)
+    assert read_text(tmp_path, text, time_unit="ms").time[1] == 5000
+
+
+@pytest.mark.parametrize("text", ["Time (µs),id,data\n5,1a,0b\n", "bus,id,data\nTür,1a,0b\n"])
+def test_a_name_that_is_not_utf8_is_refused(tmp_path, text):
+    assert len(read_text(tmp_path, text)) == 1
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_text(tmp_path, text.encode("cp1252"))

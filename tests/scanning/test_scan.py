@@ -28,7 +28,7 @@ def attacked(tmp_path, monkeypatch):
     detector().save("car.iceman")
     write_capture(frames, "attacked.log")
     write_capture(vehicle.simulate(4, seed=2), "clean.log")
-    Path("cut.log").write_bytes(Path("clean.log").read_bytes() + b"(1700000004.1) can0 0A0#123")
+    Path("cut.log").write_bytes(Path("clean.log").read_bytes() + b"(1700000004.1) can0 0A0#123\n")
     return frames
 
 
@@ -54,12 +54,26 @@ def test_fail_on_alert(iceman):
 
 def test_a_log_read_in_part_is_never_called_clean(iceman):
     run = iceman("scan", "car.iceman", "cut.log", "--levels", "levels.csv")
-    lines = Path("cut.log").read_text().count("\n") + 1
+    lines = Path("cut.log").read_text().count("\n")
     assert (run.status, run.err.count("\n")) == (2, 1)
     assert str(lines) in run.err.replace(",", "")
     assert "NOT scanned" in run.out
     assert "0 incidents" not in run.out
     assert not Path("levels.csv").exists()
+
+
+def test_skipped_damage_is_counted_and_the_log_is_not_complete(iceman):
+    first, rest = Path("clean.log").read_bytes().split(b"\n", 1)
+    Path("holes.log").write_bytes(first + b"\njunk\nmore junk\n" + rest)
+    files = ("holes.log", "clean.log", "--skip-damaged")
+    run = iceman("scan", "car.iceman", *files, "--json", "--levels", "levels.csv")
+    holes, clean = json.loads(run.out)["captures"]
+    assert (run.status, holes["complete"], holes["damaged"]) == (0, False, 2)
+    assert (clean["complete"], clean["frames"]) == (True, holes["frames"])
+    assert len(rows_of("levels.csv")) == 2 * clean["frames"]
+    out = iceman("scan", "car.iceman", "holes.log", "--skip-damaged").out
+    assert ("0 incidents" in out, "2 damaged records NOT scanned" in out) == (False, True)
+    assert "starting at line 2" in out
 
 
 def fleet(iceman, *words):

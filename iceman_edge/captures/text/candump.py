@@ -1,25 +1,26 @@
 """candump's log format and screen format."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from iceman_edge.captures import printing
 from iceman_edge.captures.channels import Channels
 from iceman_edge.captures.labels import Labels
+from iceman_edge.captures.last_line import checking_last_line
+from iceman_edge.captures.omissions import CUT, LOST
 from iceman_edge.captures.options import ReadOptions
-from iceman_edge.captures.source import Source, fault_at, quote
-from iceman_edge.captures.text import fields
-from iceman_edge.captures.text.candump_kernel import CHANNEL, ERROR_FLAG, NO_LABEL, parse_candump
+from iceman_edge.captures.protocol import ERROR_FLAG
+from iceman_edge.captures.source import Source, quote
+from iceman_edge.captures.text import fields, terminal
+from iceman_edge.captures.text.candump_kernel import CHANNEL, NO_LABEL, parse_candump
 from iceman_edge.captures.text.parsing import Format, Parser
 from iceman_edge.frames import BITRATE_SWITCH, ERROR, EXTENDED, FD, REMOTE, Frames
 
-log = logging.getLogger(__name__)
-
-_LOG_NOTES = re.compile(rb"\w#\S*[ \t]+(.*)")
+_LOG_NOTES = re.compile(rb"[^\[{#]*\w#\S*[ \t]*(.*)")
 _NEUTRAL_NOTES = {"r", "t", "rx", "tx", "errorframe"}
 # What `candump -e` prints under an error frame.
 _ERROR_DETAIL = re.compile(r"\t[a-z-]+(\{.*\})?\s*")
@@ -36,11 +37,15 @@ _COMPLAINTS = {
 
 
 def read_candump(
-    source: Source, first: bytes, blocks: Iterable[bytearray], options: ReadOptions
+    source: Source, head: bytearray, blocks: Iterable[bytearray], options: ReadOptions
 ) -> Iterator[Frames]:
-    """The first line says whether the log has times and labels."""
+    """The first whole line says whether the log has times and labels."""
     channels, labels = Channels(), Labels(options)
-    notes = _LOG_NOTES.search(first)
+    first, *others = terminal.first_candump_lines(head)
+    if others and terminal.is_cut(first, others[0]):
+        source.omissions.add(CUT, quote(first.decode(errors="replace")))
+        head, first = terminal.without_codes(head).replace(first, b"", 1), others[0]
+    notes = _LOG_NOTES.match(first)
     words = notes[1].decode(errors="replace").lower().split() if notes else []
     timed, labelled = first.lstrip().startswith(b"("), not _NEUTRAL_NOTES.issuperset(words)
 
@@ -55,28 +60,16 @@ def read_candump(
 
     def ignores(line: str) -> bool:
         if line.startswith("DROPCOUNT:"):
-            log.warning("%s: the logger lost frames: %s", source.name, quote(line, 120))
+            source.omissions.add(LOST, quote(line, 120))
             return True
         return bool(_ERROR_DETAIL.fullmatch(line))
 
     parse = partial(parse_candump, timed, labelled)
-    parser = Parser(
-        source.name, Format(parse, meaning, _COMPLAINTS, ignores, channels, timed, labelled)
-    )
-    earlier, count = Frames.zeros(0), 0
-    for frames in parser.batches(blocks):
-        if source.ends_mid_line:
-            _check_last_line(source.name, parser.line - 1, frames, earlier, count)
-        earlier, count = frames, count + len(frames)
-        yield frames
-
-
-def _check_last_line(name: str, line: int, last: Frames, earlier: Frames, count: int) -> None:
-    """A logger that is killed between two bytes leaves a line that still looks whole."""
-    lengths = earlier.length[earlier.id == last.id[-1]]
-    if len(lengths) and last.length[-1] < lengths.min():
-        raise fault_at(name, line, "the log ends in the middle of this line", count)
-    log.warning("%s, line %d: the line has no end, so the log may have been cut short", name, line)
+    excuses = terminal.Surroundings(source.omissions).excuses
+    form = Format(parse, meaning, _COMPLAINTS, ignores, channels, timed, labelled, excuses)
+    text = (terminal.without_codes(block, source.omissions) for block in chain([head], blocks))
+    batches = Parser(source, form).batches(text)
+    return checking_last_line(batches, source) if notes else batches
 
 
 def format_frames(frames: Frames) -> bytes:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
+from iceman_edge.captures.protocol import ERROR_FLAG, MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.captures.text.fields import (
     BAD_DATA,
     BAD_ID,
@@ -49,7 +49,6 @@ from iceman_edge.jit import inline, kernel
 # Kinds of word. A note is what follows the data: a label (0 or 1), or a word that changes nothing.
 CHANNEL, NOTE = range(2)
 NO_LABEL = 2
-ERROR_FLAG = 0x20000000
 
 OPEN, CLOSE, BRACKET, END_BRACKET, BRACE, END_BRACE = b"()[]{}"
 UNDERSCORE, APOSTROPHE, LOWER_R, LOWER_T, LOWER_X, UPPER_B, UPPER_E = b"_'rtxBE"

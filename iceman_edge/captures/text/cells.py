@@ -137,8 +137,10 @@ def read_payload(text: Bytes, at: int, end: int, base: int, data: Bytes, row: in
                 data[row, count] = value
             count += 1
             continue
-        if base == 16 and end > at + 2 and byte_at(text, at) == ZERO:
+        if base == 16 and end > at + 1 and byte_at(text, at) == ZERO:
             at += 2 * (byte_at(text, at + 1) | LOWER_CASE == LOWER_X)
+            if at == end and count == 0:
+                break
         first, value, bits = at, 0, 0
         while at < end:
             digit = wide(_SEXTETS[byte_at(text, at)]) if base == 64 else digit_at(text, at)

@@ -1,19 +1,24 @@
 """The tables that open with no options. To add one, add a row here."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from iceman_edge import frames
 from iceman_edge.captures.sheet import plain_name
 from iceman_edge.captures.text.roles import (
+    BARE_ERROR,
     BYTE,
     CHANNEL,
     ID,
     LABEL,
     LENGTH,
-    OTIDS_TYPE,
     PAYLOAD,
+    REMOTE,
     SKIP,
     TIME,
+    TYPE,
+    roles_by_name,
 )
 
 
@@ -23,6 +28,8 @@ class Layout:
 
     A table with a header is known by holding all of `header`'s plain names, which also give the
     roles. One without is known by `row`, a pattern for its fields joined by `|`, and has `roles`.
+    `names` gives the roles of unusual headers, and `types` the flags of each word in a TYPE column.
+    Rows that match `no_frame` hold none. An ID with `0x` is hexadecimal whatever `id_base` says.
     """
 
     name: str
@@ -33,11 +40,16 @@ class Layout:
     data_base: int = 16
     time_unit: str = "s"
     length_unit: int = 1
+    names: Mapping[str, int] = field(default_factory=dict)
+    types: Mapping[str, int] = field(default_factory=dict)
+    no_frame: str = ""
+    first_bus: int = 0
 
 
 _TIME = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
 _DLC = r"\d(?:[.,]0)?"
 _HEX = "[0-9a-f]"
+_OTHER_NETWORKS = "lin|j1708|j1850|flexray|ethernet|iso9141"
 
 LAYOUTS = (
     Layout("Iceman", header="channel id extended remote error fd bitrateswitch length data"),
@@ -45,7 +57,31 @@ LAYOUTS = (
         "python-can", header="timestamp arbitrationid extended remote error dlc data", data_base=64
     ),
     Layout("SavvyCAN", header="timestamp id extended bus len d1 d8", time_unit="us"),
-    Layout("CANedge", header="timestampepoch buschannel id ide dlc datalength databytes"),
+    Layout(
+        "CANedge", header="timestampepoch buschannel id ide dlc datalength databytes", first_bus=1
+    ),
+    Layout("Cabana", header="time addr bus data", names={"addr": ID}, id_base=10),
+    Layout(
+        "panda",
+        header="bus messageid message",
+        names={"message": PAYLOAD, "messagelength": LENGTH},
+        id_base=10,
+    ),
+    Layout(
+        "Vehicle Spy",
+        header="abstimesec er network arbid xtd b1 b8",
+        names={"er": TYPE, "network": CHANNEL, "remoteedlbrsesi": REMOTE},
+        types={"f": 0, "t": frames.ERROR | BARE_ERROR},
+        # The header of each other kind of network, and the rows of such networks.
+        no_frame=rf"line\|abs time.*|([^|]*\|){{7}}({_OTHER_NETWORKS})(?![a-z]).*",
+    ),
+    Layout(
+        "ParserFlags",
+        header="parserflags ch time flags canid len data",
+        names={"ch": CHANNEL, "flags": TYPE},
+        types={"": 0},
+        time_unit="ms",
+    ),
     Layout(
         "CICIoV2024",
         header="id data0 data7 label category specificclass",
@@ -71,7 +107,8 @@ LAYOUTS = (
     Layout(
         "OTIDS",
         row=rf"timestamp:\|{_TIME}\|id:\|{_HEX}+\|[01]00\|dlc:\|.*",
-        roles=(SKIP, TIME, SKIP, ID, OTIDS_TYPE, SKIP, LENGTH, *[BYTE] * 8),
+        roles=(SKIP, TIME, SKIP, ID, TYPE, SKIP, LENGTH, *[BYTE] * 8),
+        types={"0": 0, "000": 0, "100": frames.REMOTE},
     ),
 )
 
@@ -79,6 +116,13 @@ LAYOUTS = (
 def layout_of_header(names: list[str]) -> Layout | None:
     plain = {plain_name(name) for name in names}
     return next((one for one in LAYOUTS if one.header and plain >= set(one.header.split())), None)
+
+
+def roles_of_header(names: list[str]) -> list[int]:
+    known = layout_of_header(names)
+    unusual = known.names if known else {}
+    pairs = zip(names, roles_by_name(names), strict=True)
+    return [unusual.get(plain_name(name), role) for name, role in pairs]
 
 
 def layout_of_row(cells: list[str]) -> Layout | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iceman_edge.captures.channels import Channels
-from iceman_edge.captures.source import Damage, fault_at, quote
+from iceman_edge.captures.source import UNREADABLE, Damage, Source, quote
 from iceman_edge.captures.text import fields
 from iceman_edge.captures.text.fields import Bytes
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, Frames
@@ -25,6 +25,7 @@ class Format:
     `parse(text, at, row, words, columns)` fills the columns from `row` on, with the lines from
     `at` on. `meaning(kind, word)` explains a new word with a byte, or raises ValueError.
     `complaints` words each fault, and `ignores(line)` picks faulty lines that hold no frame.
+    `excuses(line, following, number, frames_read)` picks those that are expected where they are.
     """
 
     parse: Callable[[Bytes, int, int, Bytes, Columns], Stop]
@@ -34,75 +35,99 @@ class Format:
     channels: Channels
     timed: bool
     labelled: bool
+    excuses: Callable[[str, str, int, int], bool] = lambda *_: False
 
 
 class Parser:
-    def __init__(self, name: str, form: Format, first_line: int = 1) -> None:
-        self.line = first_line
-        self._name = name
+    def __init__(self, source: Source, form: Format, first_line: int = 1) -> None:
+        self._line = first_line
+        self._source = source
         self._format = form
         self._frames_read = 0
         self._width = CLASSIC_BYTES
         self._words = np.zeros((0, fields.WORD_HEAD + fields.MAX_WORD_BYTES), np.uint8)
 
     def batches(self, blocks: Iterable[bytearray]) -> Iterator[Frames]:
-        """The frames of each block. Those before a fault are yielded before it is raised."""
+        """The frames of each block. Those before damage are yielded before it is raised."""
         try:
             for block in blocks:
-                frames, fault = self._parse(block)
+                frames, damage = self._parse(block)
                 self._frames_read += len(frames)
                 if len(frames):
                     yield frames
-                if fault:
-                    raise Damage(fault)
+                if damage:
+                    raise damage
         except Damage as damage:
-            raise fault_at(self._name, self.line, str(damage), self._frames_read) from None
+            damage.place = f"line {self._line}"
+            raise
 
-    def _parse(self, block: bytearray) -> tuple[Frames, str | None]:
+    def _parse(self, block: bytearray) -> tuple[Frames, Damage | None]:
         block += fields.PADDING
         text = np.frombuffer(block, np.uint8)
         lines = int(np.count_nonzero(text == fields.LINE_FEED)) - len(fields.PADDING)
         frames, attack = Frames.zeros(lines, self._width), np.zeros(lines, np.bool_)
         at = row = 0
-        fault = None
-        while not fault:
+        counted, after, damage = -1, self._line + lines, None
+        while not damage:
             columns = frames.time, frames.id, frames.flags, frames.length, frames.channel
             stop, row, at, kind, start, end = self._format.parse(
                 text, at, row, self._words, (*columns, frames.data, attack)
             )
             if stop == fields.DONE:
+                self._line = after
                 break
             frames.data[row] = 0
+            if at > counted:
+                self._line += block.count(b"\n", max(counted, 0), at)
+                counted, words, channels = at, self._words, len(self._format.channels)
             line_end = block.index(b"\n", at)
             line = block[at:line_end].decode(errors="replace")
             if stop == fields.NEEDS_FD_WIDTH:
                 self._width = FD_BYTES
                 frames = replace(frames, data=frames.payload(FD_BYTES))
-            elif self._format.ignores(line):
-                at = line_end + 1
-            elif stop == fields.NEW_WORD:
-                fault = self._learn(kind, block[start:end])
-            else:
-                field = quote(block[start:end].decode(errors="replace"))
-                fault = self._format.complaints[stop].format(field=field, line=quote(line))
-        self.line += block.count(b"\n", 0, at) if fault else lines
+                continue
+            if not self._format.ignores(line):
+                if stop != fields.NEW_WORD:
+                    field = quote(block[start:end].decode(errors="replace"))
+                    fault = self._format.complaints[stop].format(field=field, line=quote(line))
+                elif not (fault := self._learn(kind, block[start:end])):
+                    continue
+                following = block[line_end + 1 : block.index(b"\n", line_end + 1)]
+                damage = self._bad_line(line, following, fault, row, self._line == after - 1)
+            # A line that gave no frame names no channel.
+            at, self._words = line_end + 1, words
+            self._format.channels.keep(channels)
         frames = replace(
             frames,
             attack=attack if self._format.labelled else None,
             channels=self._format.channels.names,
             timed=self._format.timed,
         )
-        return frames[:row], fault
+        return frames[:row], damage
 
-    def _learn(self, kind: int, word: bytearray) -> str | None:
+    def _bad_line(
+        self, line: str, following: bytearray, fault: str, row: int, last: bool
+    ) -> Damage | None:
+        place = (following.decode(errors="replace"), self._line, self._frames_read + row)
+        try:
+            if line.startswith(UNREADABLE) or not self._format.excuses(line, *place):
+                self._source.bad_line(line, self._line, fault, last)
+        except Damage as damage:
+            return damage
+        return None
+
+    def _learn(self, kind: int, word: bytearray) -> str:
+        """Returns what is wrong with the word, if anything is."""
         if len(word) > fields.MAX_WORD_BYTES:
             return f"a label or a channel's name is longer than {fields.MAX_WORD_BYTES} bytes"
         if len(self._words) == MAX_WORDS:
             return f"there are more than {MAX_WORDS:,} different labels and channels"
         try:
-            meaning = self._format.meaning(kind, word.decode(errors="replace"))
+            meaning = self._format.meaning(kind, word.decode())
+        except UnicodeDecodeError:
+            return f"{quote(word.decode(errors='replace'))} is not UTF-8; save the file as UTF-8"
         except ValueError as error:
             return str(error)
         entry = bytes([kind, meaning, len(word)]) + word.ljust(fields.MAX_WORD_BYTES)
         self._words = np.vstack([self._words, np.frombuffer(entry, np.uint8)])
-        return None
+        return ""

@@ -6,9 +6,12 @@ from iceman_edge import frames
 from iceman_edge.captures.sheet import plain_name
 
 SKIP, TIME, ID, LENGTH, PAYLOAD, CHANNEL, LABEL = range(7)
-EXTENDED, REMOTE, ERROR, FD, BITRATE_SWITCH, ERROR_PASSIVE, OTIDS_TYPE = range(7, 14)
+EXTENDED, REMOTE, ERROR, FD, BITRATE_SWITCH, ERROR_PASSIVE, TYPE = range(7, 14)
 # Once a table is planned, the column of byte N has the role BYTE + N.
 BYTE = 14
+
+# Beside the flags of a frame: an error whose ID and data are not SocketCAN's class and details.
+BARE_ERROR = 0x80
 
 # The columns that hold a yes or no, and the flag that a yes sets.
 FLAGS = {
@@ -18,7 +21,6 @@ FLAGS = {
     FD: frames.FD,
     BITRATE_SWITCH: frames.BITRATE_SWITCH,
     ERROR_PASSIVE: frames.ERROR_PASSIVE,
-    OTIDS_TYPE: frames.REMOTE,
 }
 
 UNIT_NAMES = {
@@ -27,7 +29,7 @@ UNIT_NAMES = {
     "us": "us|μs|usec|micros|microseconds",
     "ns": "ns|nsec|nanos|nanoseconds",
 }
-TIME_NAME = "(?:time|timestamp|ts|t|datetime)"
+TIME_NAME = "(?:(?:abs)?time(?:stamp|offset)?|ts|t|datetime)"
 
 # Patterns for plain names. Where several columns fit a role, the earlier pattern wins.
 HEADERS = {
@@ -41,7 +43,7 @@ HEADERS = {
     PAYLOAD: ("(?:data|payload)(?:field|bytes)?(?:hex|dec)?", "(?:data|payload)bin"),
     CHANNEL: ("(?:bus)?channel|bus|interface",),
     LABEL: ("label|(?:is)?(?:attack|anomaly|malicious|injected)", "class|flag|target"),
-    EXTENDED: ("(?:is)?extended(?:id)?|ide",),
+    EXTENDED: ("(?:is)?extended(?:id)?|ide|xtd",),
     REMOTE: ("(?:is)?remote(?:frame)?|rtr",),
     ERROR: ("(?:is)?error(?:frame)?",),
     FD: ("(?:is)?fd|edl|fdf",),

@@ -1,17 +1,20 @@
 """Reads and writes tables of frames."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
 from iceman_edge.captures import printing
-from iceman_edge.captures.channels import Channels
+from iceman_edge.captures.channels import Channels, counted_from_one
+from iceman_edge.captures.clock import refusing_impossible_rates
 from iceman_edge.captures.labels import TRUTH, Labels, plain_label
+from iceman_edge.captures.last_line import checking_last_line
 from iceman_edge.captures.options import TIME_UNITS, ReadOptions
 from iceman_edge.captures.sheet import is_comment, split, text_cell
-from iceman_edge.captures.source import quote
+from iceman_edge.captures.source import Damage, Source, quote
 from iceman_edge.captures.text import fields, roles
 from iceman_edge.captures.text.parsing import Format, Parser
 from iceman_edge.captures.text.table_kernel import Dialect, parse_rows
@@ -19,12 +22,11 @@ from iceman_edge.captures.text.table_plan import Plan
 from iceman_edge.frames import EXTENDED, FD_BYTES, Frames
 
 _BASE_NAMES = {2: "binary", 10: "decimal", 16: "hexadecimal", 64: "base64"}
-_OTIDS_TYPES = {"0": False, "000": False, "100": True}
 _FLAG_COLUMNS = ("extended", "remote", "error", "fd", "bitrate_switch", "error_passive")
 
 
 def read_table(
-    plan: Plan, head: bytearray, blocks: Iterable[bytearray], options: ReadOptions
+    source: Source, plan: Plan, head: bytearray, blocks: Iterable[bytearray], options: ReadOptions
 ) -> Iterator[Frames]:
     sheet, layout = plan.sheet, plan.layout
     channels, labels = Channels(), Labels(options)
@@ -34,7 +36,11 @@ def read_table(
             return channels.index(word.replace('""', '"').removeprefix("'"))
         if role == roles.LABEL:
             return labels.is_attack(word)
-        truth = (_OTIDS_TYPES if role == roles.OTIDS_TYPE else TRUTH).get(plain_label(word))
+        if role == roles.TYPE:
+            if plain_label(word) not in layout.types:
+                raise ValueError(f"{quote(word)} is no known type of frame")
+            return layout.types[plain_label(word)]
+        truth = TRUTH.get(plain_label(word))
         if truth is None:
             raise ValueError(f"{quote(word)} is neither true nor false")
         return roles.FLAGS[role] * truth
@@ -43,7 +49,8 @@ def read_table(
         """Comments, rows of empty quotes, and the header again where files were joined."""
         cells = split(line.removeprefix("\ufeff"), sheet.delimiter)
         repeated = plan.body > sheet.first and cells == sheet.cells
-        return repeated or not any(cells) or is_comment(line)
+        other = layout.no_frame and re.fullmatch(layout.no_frame, "|".join(cells).lower())
+        return repeated or bool(other) or not any(cells) or is_comment(line)
 
     complaints = {
         fields.BAD_TIME: f"{{field}} is not a time in {layout.time_unit}",
@@ -60,13 +67,30 @@ def read_table(
         layout.data_base,
         TIME_UNITS[layout.time_unit],
         layout.length_unit,
-        roles.EXTENDED in layout.roles,
+        plan.long_ids_are_extended,
     )
     parse = partial(parse_rows, np.array(layout.roles, np.uint8), dialect)
     timed, labelled = roles.TIME in layout.roles, roles.LABEL in layout.roles
     form = Format(parse, meaning, complaints, ignores, channels, timed, labelled)
     body = head.split(b"\n", plan.body)[-1]
-    return Parser(sheet.name, form, plan.body + 1).batches(chain([body], blocks))
+    batches = Parser(source, form, plan.body + 1).batches(chain([body], blocks))
+    if not layout.name:
+        batches = _doubting_format(batches)
+    if layout.roles[-1] == roles.PAYLOAD or layout.roles[-1] >= roles.BYTE:
+        batches = batches if roles.LENGTH in layout.roles else checking_last_line(batches, source)
+    if timed and not (options.time_unit or options.time_deltas or layout.name == "Iceman"):
+        batches = refusing_impossible_rates(batches, source.name, layout.time_unit)
+    return counted_from_one(batches) if layout.first_bus else batches
+
+
+def _doubting_format(batches: Iterator[Frames]) -> Iterator[Frames]:
+    """Any text may have the words "ID" and "data" in a line. A table also has rows that fit."""
+    try:
+        yield from islice(batches, 1)
+    except Damage as damage:
+        what = f"this is no known format of capture, and as a table it fails: {damage}"
+        raise Damage(what, damage.place) from damage
+    yield from batches
 
 
 def format_header(frames: Frames) -> bytes:

@@ -29,21 +29,34 @@ from iceman_edge.captures.text.fields import (
     read_digits,
 )
 from iceman_edge.captures.text.parsing import Columns, Stop
-from iceman_edge.captures.text.roles import BYTE, CHANNEL, ID, LABEL, LENGTH, PAYLOAD, SKIP, TIME
+from iceman_edge.captures.text.roles import (
+    BARE_ERROR,
+    BYTE,
+    CHANNEL,
+    ID,
+    LABEL,
+    LENGTH,
+    PAYLOAD,
+    SKIP,
+    TIME,
+)
 from iceman_edge.captures.text.times import NO_TIME, read_time
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD, FD_BYTES, REMOTE
 from iceman_edge.jit import inline, kernel
 
 
 class Dialect(NamedTuple):
-    """`time_power` is a value of `TIME_UNITS`. `length_unit` is 8 where lengths are in bits."""
+    """`time_power` is a value of `TIME_UNITS`. `length_unit` is 8 where lengths are in bits.
+
+    With `long_ids_are_extended`, eight digits mark an ID of 29 bits.
+    """
 
     delimiter: int
     id_base: int
     data_base: int
     time_power: int
     length_unit: int
-    states_format: bool
+    long_ids_are_extended: bool
 
 
 @inline
@@ -59,6 +72,14 @@ def _settle_length(stated: int, count: int, flags: int, padded: bool) -> int:
         length = min(length, count)
     fits = count == length or (count > length and (padded or count == CLASSIC_BYTES))
     return length if fits and is_length(length) else -1
+
+
+@inline
+def _overflow(roles: Bytes, column: int, stated: int) -> int:
+    """The role of a cell past the header, which names only eight of a CAN FD frame's bytes."""
+    last = byte_at(roles, len(roles) - 1)
+    role = last + column + 1 - len(roles)
+    return role if last >= BYTE and stated > CLASSIC_BYTES and role < BYTE + FD_BYTES else SKIP
 
 
 @kernel
@@ -92,7 +113,9 @@ def parse_rows(
                 data[np.uintp(row), np.uintp(place)] = value
                 count, given, column, at = max(count, place + 1), given + 1, column + 1, end + 1
 
-            role = byte_at(roles, column) if column < len(roles) else SKIP
+            role = (
+                byte_at(roles, column) if column < len(roles) else _overflow(roles, column, stated)
+            )
             present, field = more, at
             start = end = at
             if more:
@@ -127,6 +150,8 @@ def parse_rows(
                 time, last = read_time(text, start, dialect.time_power, comma)
                 if time == NO_TIME or last != end:
                     stop = BAD_TIME
+            elif role == ID and flag & BARE_ERROR:
+                stated = 0
             elif role == ID:
                 identifier, digits = whole_field(text, start, end, dialect.id_base)
                 if not 0 <= identifier <= MAX_EXTENDED_ID:
@@ -159,10 +184,9 @@ def parse_rows(
             data[out, unused] = 0
         if length > CLASSIC_BYTES:
             flag |= FD
-        spelled_long = digits == 8 and dialect.id_base == 16 and not dialect.states_format
         if flag & ERROR:
-            flag &= ~EXTENDED
-        elif identifier > MAX_STANDARD_ID or spelled_long:
+            flag &= ~(EXTENDED | BARE_ERROR)
+        elif identifier > MAX_STANDARD_ID or (digits == 8 and dialect.long_ids_are_extended):
             flag |= EXTENDED
         times[out], ids[out], flags[out] = time, identifier, flag
         lengths[out], channels[out], attacks[out] = length, channel, label

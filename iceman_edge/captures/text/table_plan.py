@@ -2,11 +2,13 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from statistics import median
 
 from iceman_edge.captures.options import BASES, ReadOptions
+from iceman_edge.captures.protocol import MAX_STANDARD_ID
 from iceman_edge.captures.sheet import (
     Sheet,
     find_column,
@@ -14,11 +16,17 @@ from iceman_edge.captures.sheet import (
     is_number,
     plain_name,
     refuse_rows_above,
+    require_utf8,
 )
 from iceman_edge.captures.source import fault_at, quote
 from iceman_edge.captures.text import roles
-from iceman_edge.captures.text.layouts import Layout, layout_of_header, layout_of_row
-from iceman_edge.captures.text.roles import BYTE, ID, PAYLOAD, SKIP, TIME, roles_by_name
+from iceman_edge.captures.text.layouts import (
+    Layout,
+    layout_of_header,
+    layout_of_row,
+    roles_of_header,
+)
+from iceman_edge.captures.text.roles import BYTE, ID, PAYLOAD, SKIP, TIME
 from iceman_edge.errors import InputError
 from iceman_edge.frames import FD_BYTES
 
@@ -33,11 +41,15 @@ _HEX_NUMBER = re.compile("(0x)?[0-9a-f]+", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Plan:
-    """`body` indexes the first line of frames. `layout` is complete, roles included."""
+    """`body` indexes the first line of frames. `layout` is complete, roles included.
+
+    It has no name unless it is a known one.
+    """
 
     sheet: Sheet
     body: int
     layout: Layout
+    long_ids_are_extended: bool
 
 
 def find_table(name: str, lines: list[str], options: ReadOptions) -> Sheet | None:
@@ -47,7 +59,7 @@ def find_table(name: str, lines: list[str], options: ReadOptions) -> Sheet | Non
         if options.id_column:
             found = find_column(cells, options.id_column) is not None
             return found and sum(map(bool, cells)) > 1 and _fits_data_columns(cells, options)
-        named = set(roles_by_name(cells))
+        named = set(roles_of_header(cells))
         has_data = bool(named & {BYTE, PAYLOAD} or options.data_columns)
         return (ID in named and has_data) or layout_of_row(cells) is not None
 
@@ -65,38 +77,59 @@ def plan_table(sheet: Sheet, options: ReadOptions) -> Plan:
     headed = not known and not (numbered and any(map(is_number, sheet.cells)))
     if headed:
         known = layout_of_header(sheet.cells)
-        columns = roles_by_name(sheet.cells)
+        columns = roles_of_header(sheet.cells)
     else:
         columns = list(known.roles) if known else [SKIP] * len(sheet.cells)
         refuse_rows_above(sheet)
     columns = _with_options(columns, sheet, options)
+    if ID not in columns:
+        raise InputError(f"{sheet.name}: say which column holds the ID, with --id-column")
     if not {BYTE, PAYLOAD} & set(columns):
         raise InputError(f"{sheet.name}: say which columns hold the data, with --data-columns")
     if headed:
         _check_header(sheet, columns, known, options)
     body = sheet.first + headed
-    sample = [] if known else [cells for _, cells in islice(sheet.rows(body), SAMPLE_ROWS)]
+    # Blanks at the end of the header must not hide that the last column is a byte.
+    while BYTE in columns and columns[-1] == SKIP and not any(sheet.cells[len(columns) - 1 :]):
+        columns.pop()
+    sample = [
+        cells for _, cells in islice(sheet.rows(body), 2 * _MIN_GAPS if known else SAMPLE_ROWS)
+    ]
 
     def evidence(*wanted: int) -> tuple[str, list[str]]:
         found = [column for column, role in enumerate(columns) if role in wanted]
-        values = [row[column] for row in sample for column in found if column < len(row)]
-        return plain_name(sheet.cells[found[0]]) if headed else "", [*filter(None, values)]
+        return sheet.cells[found[0]] if headed else "", [*_cells(sample, found)]
 
     id_base = BASES.get(options.base or "") or (known.id_base if known else None)
     data_base = BASES.get(options.data_base or "")
     if not data_base and BYTE in columns:
         data_base = BASES.get(options.base or "")
     data_base = data_base or (known.data_base if known else None)
-    unit = options.time_unit or (known.time_unit if known else None if TIME in columns else "s")
-    layout = Layout(
-        known.name if known else "table",
+    unit = options.time_unit if TIME in columns else "s"
+    layout = replace(
+        known or Layout(""),
         roles=_with_byte_places(columns, sheet, options, headed),
         id_base=id_base or _id_base(sheet, *evidence(ID)),
         data_base=data_base or _data_base(sheet, *evidence(BYTE, PAYLOAD), PAYLOAD in columns),
-        time_unit=unit or _time_unit(sheet, *evidence(TIME)),
-        length_unit=known.length_unit if known else 1,
+        time_unit=unit or _time_unit(sheet, *evidence(TIME), known),
     )
-    return Plan(sheet, body, layout)
+    ids = _cells((cells for _, cells in islice(sheet.rows(body), SAMPLE_ROWS)), [columns.index(ID)])
+    by_spelling = layout.id_base == 16 and roles.EXTENDED not in columns and not _are_padded(ids)
+    return Plan(sheet, body, layout, by_spelling)
+
+
+def _cells(rows: Iterable[list[str]], columns: list[int]) -> Iterator[str]:
+    return (row[at] for row in rows for at in columns if at < len(row) and row[at])
+
+
+def _are_padded(ids: Iterable[str]) -> bool:
+    """Whether every ID has eight digits, though most need only three."""
+    values = set()
+    for cell in filter(_HEX_NUMBER.fullmatch, ids):
+        if len(cell.lower().removeprefix("0x")) != 8:
+            return False
+        values.add(int(cell, 16))
+    return 2 * sum(value <= MAX_STANDARD_ID for value in values) > len(values)
 
 
 def _with_options(columns: list[int], sheet: Sheet, options: ReadOptions) -> list[int]:
@@ -152,6 +185,7 @@ def _check_header(
     sheet: Sheet, columns: list[int], known: Layout | None, options: ReadOptions
 ) -> None:
     pairs = list(zip(sheet.cells, columns, strict=False))
+    require_utf8(sheet.name, sheet.first + 1, (name for name, role in pairs if role != SKIP))
     used = [plain_name(name) for name, role in pairs if role != SKIP]
     for name, role in pairs:
         if role == SKIP and name and plain_name(name) in used and not options.ignore_columns:
@@ -165,7 +199,7 @@ def _check_header(
 
 
 def _base_in_name(name: str) -> int | None:
-    return next((base for word, base in BASES.items() if name.endswith(word)), None)
+    return next((base for word, base in BASES.items() if plain_name(name).endswith(word)), None)
 
 
 def _shows_hex(values: list[str]) -> bool:
@@ -200,16 +234,23 @@ def _data_base(sheet: Sheet, name: str, values: list[str], one_field: bool) -> i
     )
 
 
-def _time_unit(sheet: Sheet, name: str, values: list[str]) -> str:
+def _time_unit(sheet: Sheet, name: str, values: list[str], known: Layout | None) -> str:
+    # `ts` and `Timestamps` name no unit.
+    plural = re.search(r"[a-z]s$", name.lower()) and re.fullmatch(
+        f"{roles.TIME_NAME}s", plain_name(name)
+    )
     for unit, spellings in roles.UNIT_NAMES.items():
-        if re.fullmatch(f"{roles.TIME_NAME}(?:{spellings})", name):
+        if not plural and re.fullmatch(f"{roles.TIME_NAME}(?:{spellings})", plain_name(name)):
             return unit
     numbers = [float(value.replace(",", ".")) for value in values if is_number(value)]
     if not numbers:
         return "s"
     gap = median(abs(later - time) for time, later in pairwise([numbers[0], *numbers]))
     too_slow = len(numbers) >= _MIN_GAPS and gap > _SLOWEST_GAP
-    if any(number % 1 for number in numbers) and not too_slow:
+    fractions = any(number % 1 for number in numbers)
+    if known and (known.time_unit == "s") == fractions:
+        return known.time_unit
+    if not too_slow and (fractions or known):
         return "s"
     raise InputError(
         f"{sheet.name}: the unit of times such as {quote(values[0])} is not clear;"
