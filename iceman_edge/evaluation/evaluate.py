@@ -88,7 +88,7 @@ class _Totals:
             self._attacked += self._counts(self._detector, against_all.data)
             self._fooled += self._counts(self._detector, against_plain.data)
             advance(1)
-            caught = [counts[1, is_urgent(range(4))].sum() for counts in (by_plain, unchanged)]
+            caught = [counts[1, is_urgent(np.arange(4))].sum() for counts in (by_plain, unchanged)]
             points = [[*caught, caught[1]]]
             for budget in self._ladder.values():
                 effort = _CURVE_EFFORT * self._effort
