@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 from iceman_edge.captures import clock
 from iceman_edge.captures.omissions import Omissions
@@ -92,7 +91,7 @@ def _read(source: Source, options: ReadOptions) -> Iterator[Frames]:
     if kind := _trace_kind(head):
         from iceman_edge.captures.vendor.files import read_trace
 
-        return read_trace(source, kind, chain([head], blocks))
+        return read_trace(source, kind, head, blocks)
     if first_candump_lines(head):
         from iceman_edge.captures.text.candump import read_candump
 

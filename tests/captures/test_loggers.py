@@ -175,7 +175,7 @@ def test_opens_with_no_options_and_no_notes(tmp_path, caplog, name):
     ],
 )
 def test_clx000_times_run_on_where_their_digits_wrap(tmp_path, before, after):
-    assert rows(read_text(tmp_path, CLX000.format(before, after))) == [
+    assert rows(read_text(tmp_path, CLX000.format(before, after).rstrip())) == [
         (MARCH_31 + DAY - 1000, "can0", 0x321, 0, 1, "0f"),
         (MARCH_31 + DAY + 1000, "can0", 0x321, EXTENDED, 0, ""),
     ]
@@ -208,7 +208,7 @@ def test_what_is_passed_over_is_reported(tmp_path, caplog, text, count, note):
         ("crtd", "1.6 R1", "cannot be read"),
         ("busmaster", "00:00:01:0000 Rx 1 801 s 2 015", "cannot be read"),
         ("vehicle spy", "5,1.9,0,4,F,F,Do\0\0or,HS CAN,,321,F,F,10,,,,,,,,", "NUL bytes"),
-        ("cabana", "1.7,0x321,junk,0xZZ", "is not data"),
+        ("cabana", "1.7,0x321,7,0xZZ", "is not data"),
     ],
 )
 def test_damage_stops_the_reading_unless_it_is_to_be_skipped(tmp_path, caplog, name, line, message):

@@ -269,3 +269,10 @@ def test_a_name_that_is_not_utf8_is_refused(tmp_path, text):
     assert len(read_text(tmp_path, text)) == 1
     with pytest.raises(InputError, match="not UTF-8"):
         read_text(tmp_path, text.encode("cp1252"))
+
+
+def test_a_bus_number_is_a_number_however_it_is_spelled(tmp_path):
+    text = "bus,id,data\n1,1a,0b\n1.0,1a,0b\n1E+00,1a,0b\n"
+    assert read_text(tmp_path, text).channels == ("can1",)
+    with pytest.raises(InputError, match="line 5: '#N/A' is not a channel"):
+        read_text(tmp_path, text + "#N/A,1a,0b\n")

@@ -29,7 +29,8 @@ class Layout:
     A table with a header is known by holding all of `header`'s plain names, which also give the
     roles. One without is known by `row`, a pattern for its fields joined by `|`, and has `roles`.
     `names` gives the roles of unusual headers, and `types` the flags of each word in a TYPE column.
-    Rows that match `no_frame` hold none. An ID with `0x` is hexadecimal whatever `id_base` says.
+    A channel that matches `other_networks` is not CAN. An ID with `0x` is
+    hexadecimal whatever `id_base` says.
     """
 
     name: str
@@ -42,14 +43,13 @@ class Layout:
     length_unit: int = 1
     names: Mapping[str, int] = field(default_factory=dict)
     types: Mapping[str, int] = field(default_factory=dict)
-    no_frame: str = ""
+    other_networks: str = ""
     first_bus: int = 0
 
 
 _TIME = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
 _DLC = r"\d(?:[.,]0)?"
 _HEX = "[0-9a-f]"
-_OTHER_NETWORKS = "lin|j1708|j1850|flexray|ethernet|iso9141"
 
 LAYOUTS = (
     Layout("Iceman", header="channel id extended remote error fd bitrateswitch length data"),
@@ -72,8 +72,8 @@ LAYOUTS = (
         header="abstimesec er network arbid xtd b1 b8",
         names={"er": TYPE, "network": CHANNEL, "remoteedlbrsesi": REMOTE},
         types={"f": 0, "t": frames.ERROR | BARE_ERROR},
-        # The header of each other kind of network, and the rows of such networks.
-        no_frame=rf"line\|abs time.*|([^|]*\|){{7}}({_OTHER_NETWORKS})(?![a-z]).*",
+        # Each kind of network also has a header of its own.
+        other_networks="network$|(lin|j1708|j1850|flexray|ethernet|iso9141)(?![a-z])",
     ),
     Layout(
         "ParserFlags",

@@ -13,7 +13,7 @@ from iceman_edge.captures.clock import refusing_impossible_rates
 from iceman_edge.captures.labels import TRUTH, Labels, plain_label
 from iceman_edge.captures.last_line import checking_last_line
 from iceman_edge.captures.options import TIME_UNITS, ReadOptions
-from iceman_edge.captures.sheet import is_comment, split, text_cell
+from iceman_edge.captures.sheet import is_comment, is_number, split, text_cell
 from iceman_edge.captures.source import Damage, Source, quote
 from iceman_edge.captures.text import fields, roles
 from iceman_edge.captures.text.parsing import Format, Parser
@@ -30,10 +30,21 @@ def read_table(
 ) -> Iterator[Frames]:
     sheet, layout = plan.sheet, plan.layout
     channels, labels = Channels(), Labels(options)
+    numbered = None
+
+    def channel_name(word: str) -> str:
+        """A spreadsheet may spell bus 1 as `1.0`, or leave `#N/A` among the numbers."""
+        nonlocal numbered
+        if word and numbered not in (None, is_number(word)) and len(channels):
+            raise ValueError(f"{quote(word)} is not a channel like those before it")
+        numbered = is_number(word) if word else numbered
+        if is_number(word) and (number := float(word.replace(",", "."))).is_integer():
+            return str(int(number))
+        return word.replace('""', '"').removeprefix("'")
 
     def meaning(role: int, word: str) -> int:
         if role == roles.CHANNEL:
-            return channels.index(word.replace('""', '"').removeprefix("'"))
+            return channels.index(channel_name(word))
         if role == roles.LABEL:
             return labels.is_attack(word)
         if role == roles.TYPE:
@@ -49,8 +60,11 @@ def read_table(
         """Comments, rows of empty quotes, and the header again where files were joined."""
         cells = split(line.removeprefix("\ufeff"), sheet.delimiter)
         repeated = plan.body > sheet.first and cells == sheet.cells
-        other = layout.no_frame and re.fullmatch(layout.no_frame, "|".join(cells).lower())
-        return repeated or bool(other) or not any(cells) or is_comment(line)
+        if layout.other_networks:
+            channel = dict(zip(layout.roles, cells, strict=False)).get(roles.CHANNEL, "")
+            if re.match(layout.other_networks, channel.lower()):
+                return True
+        return repeated or not any(cells) or is_comment(line)
 
     complaints = {
         fields.BAD_TIME: f"{{field}} is not a time in {layout.time_unit}",
