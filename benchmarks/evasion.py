@@ -36,7 +36,7 @@ from iceman_edge.evaluation.attack import attack, labels_of, plain
 from iceman_edge.evaluation.metrics import share
 from iceman_edge.frames import FD_BYTES
 from iceman_edge.levels import is_urgent
-from iceman_edge.profile.tables import frame_keys, group_rows
+from iceman_edge.profile.keys import frame_keys, group_rows
 
 ALL_BUT_ONE = "all but one free"
 DEFAULT = Budget()

@@ -52,7 +52,7 @@ from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.search import FOUND
 from iceman_edge.regions.verifier import robustness
 from iceman_edge.reports.charts import METRICS
-from iceman_edge.training.material import select
+from iceman_edge.training.sets import select
 
 PEER_ENVIRONMENT = Path(__file__).parents[1] / ".venv-groot"
 MOST_ADVERSARIAL = 20_000

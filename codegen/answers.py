@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iceman_edge.codegen.ctext import Array, wrapped
-from iceman_edge.codegen.records import across_wrap, data_bytes, to_records
+from iceman_edge.codegen.records import across_wrap, to_records
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures, FrameFeatures
+from iceman_edge.detector.features import Features
 from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD, Frames
 from iceman_edge.profile.profile import Profile
 from iceman_edge.regions.grader import UNPROVED, Grader
@@ -26,11 +26,10 @@ class Answers:
 def known_answers(detector: Detector) -> Answers:
     # The legacy generator is the one whose numbers NumPy promises never to change.
     random = np.random.RandomState(0)
-    if isinstance(detector.features, BusFeatures):
+    if detector.features.profile:
         frames = _episode(detector.features.profile, random)
     else:
-        assert isinstance(detector.features, FrameFeatures)
-        frames = _samples(detector.features, detector.grader, data_bytes(detector), random)
+        frames = _samples(detector.features, detector.grader, random)
     frames = across_wrap(replace(frames, channels=detector.channels))
     records = to_records(detector, frames)
     lines = []
@@ -42,10 +41,9 @@ def known_answers(detector: Detector) -> Answers:
     return Answers("\n".join(lines), Array(detector.score(frames)), records.nbytes + len(records))
 
 
-def _samples(
-    features: FrameFeatures, grader: Grader, width: int, random: np.random.RandomState
-) -> Frames:
+def _samples(features: Features, grader: Grader, random: np.random.RandomState) -> Frames:
     """Of frames beside thresholds and in regions, one for each level with and without shortcut."""
+    width = features.data_bytes
     rows = random.randint(0, 256, (_CANDIDATES, grader.n_features), np.int32)
     for feature in range(grader.n_features):
         trees = (*grader.votes, grader.shortcuts)

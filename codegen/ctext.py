@@ -4,7 +4,6 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,27 +67,35 @@ class Array:
         return wrapped(f"{value}U" for value in self.values.tolist())
 
 
-@dataclass(frozen=True)
-class Field:
-    name: str
-    type: str
+def members(widths: Mapping[str, int]) -> str:
+    """Of a struct with fields of these bytes.
+
+    Sorting them by width keeps padding least. The narrow ones come first, because a Cortex-M0
+    reaches only the first 32 bytes with one byte load.
+    """
+    names = sorted(widths, key=widths.__getitem__)
+    return "\n".join(f"{_INDENT}uint{8 * widths[name]}_t {name};" for name in names)
+
+
+def struct_size(widths: Mapping[str, int]) -> int:
+    return round_up(sum(widths.values()), max(widths.values()))
 
 
 class Records:
-    """A constant array of structs, given by column.
+    """A constant array of structs, given by column. A row names those fields that are not 0."""
 
-    Sorting the fields by width keeps padding least. The narrow ones come first, because a
-    Cortex-M0 reaches only the first 32 bytes with one byte load.
-    """
-
-    def __init__(self, columns: Mapping[str, ArrayLike], notes: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        columns: Mapping[str, ArrayLike],
+        notes: Iterable[str] = (),
+        in_hex: Sequence[str] = (),
+    ) -> None:
         arrays = {name: np.asarray(column, np.int64) for name, column in columns.items()}
-        widths = {name: width_of(_most(column)) for name, column in arrays.items()}
-        names = sorted(arrays, key=widths.__getitem__)
-        self.fields = [Field(name, type_of(_most(arrays[name]))) for name in names]
-        self.rows = np.column_stack([arrays[name] for name in names])
-        self.notes = list(notes)
-        self.size = round_up(sum(widths.values()), max(widths.values())) * len(self)
+        self.widths = {name: width_of(_most(column)) for name, column in arrays.items()}
+        self.names = sorted(arrays, key=self.widths.__getitem__)
+        self.rows = np.column_stack([arrays[name] for name in self.names])
+        self.notes, self._in_hex = list(notes), in_hex
+        self.size = struct_size(self.widths) * len(self)
 
     @classmethod
     def of_rows(cls, names: Sequence[str], rows: Sequence[Sequence[int]]) -> "Records":
@@ -98,13 +105,16 @@ class Records:
         return len(self.rows)
 
     def members(self) -> str:
-        return "\n".join(f"{_INDENT}{field.type} {field.name};" for field in self.fields)
+        return members(self.widths)
 
     def body(self) -> str:
-        rows = [", ".join(f"{value}U" for value in row) for row in self.rows.tolist()]
-        if not self.notes:
-            return wrapped(f"{{{row}}}" for row in rows)
-        return "\n".join(
-            f"{_INDENT}/* {note} */\n" + wrapped(f"{{{row}}}".split(", "), _INDENT + " ")
-            for note, row in zip(self.notes, rows, strict=True)
-        )
+        lines = []
+        for at, row in enumerate(self.rows.tolist()):
+            fields = [
+                f".{name} = 0x{value:02X}U" if name in self._in_hex else f".{name} = {value}U"
+                for name, value in zip(self.names, row, strict=True)
+                if value or (not any(row) and name == self.names[0])
+            ]
+            lines += [f"{_INDENT}/* {note} */" for note in self.notes[at : at + 1]]
+            lines.append(wrapped(f"{{{', '.join(fields)}}}".split(", "), _INDENT + " "))
+        return "\n".join(lines)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from iceman_edge.codegen.library import Footprint, Library
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError
 
 
@@ -71,8 +70,8 @@ def _ladder(shape: Shape) -> Iterator[Shape]:
 
 
 def _ids(detector: Detector) -> int:
-    features = detector.features
-    return len(features.profile.tables.messages) if isinstance(features, BusFeatures) else 0
+    profile = detector.features.profile
+    return len(profile.tables.messages) if profile else 0
 
 
 def _ram_advice(detector: Detector, needed: int, allowed: int) -> str:

@@ -2,21 +2,15 @@
 
 from dataclasses import dataclass
 
-from iceman_edge.checks import signs
 from iceman_edge.codegen.answers import known_answers
 from iceman_edge.codegen.ctext import round_up
 from iceman_edge.codegen.grading import Grading
-from iceman_edge.codegen.records import data_bytes
 from iceman_edge.codegen.tracking import Tracking
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures
-from iceman_edge.frames import FD_BYTES
-
-_LIMITS = {"dlc": FD_BYTES, "id": 0x1FFFFFFF}
 
 # Bytes of code at -Os: the most that gcc or clang takes on Cortex-M0, Cortex-M4 or RV32IMC, rounded
 # up. Tests hold the total above real builds.
-_CODE = {"common": 1400, "tracker": 4200, "packed": 400, "regions": 500}
+_CODE = {"common": 1400, "packed": 400, "regions": 500}
 _CODE_PER_FEATURE, _CODE_PER_FUNCTION, _CODE_PER_SPLIT, _CODE_PER_WIDE_NUMBER = 20, 8, 12, 6
 
 
@@ -32,14 +26,10 @@ class Library:
     COMMON_STATE_BYTES = 104
 
     def __init__(self, detector: Detector) -> None:
-        self.data_bytes = data_bytes(detector)
         features = detector.features
-        if isinstance(features, BusFeatures):
-            self.bus: Tracking | None = Tracking(features.profile)
-            limits = [signs.MOST] * len(features.names)
-        else:
-            self.bus = None
-            limits = [_LIMITS.get(name, 255) for name in features.names]
+        self.data_bytes = features.data_bytes
+        self.bus = Tracking(features.profile) if features.profile else None
+        limits = [features.domain(feature)[1] for feature in range(len(features.names))]
         self.grading = Grading(detector.grader, features.names, limits)
         self.answers = known_answers(detector)
         self.table_bytes = self.grading.table_bytes + self.answers.size
@@ -50,10 +40,11 @@ class Library:
 
     def footprint(self) -> Footprint:
         grading, branches = self.grading, self.grading.branches
-        parts = {"tracker": self.bus, "packed": grading.packed, "regions": grading.regions}
+        parts = {"packed": grading.packed, "regions": grading.regions}
         lines = [line for function in branches.functions for line in function]
         code = (
             _CODE["common"]
+            + (self.bus.code_bytes if self.bus else 0)
             + sum(_CODE[name] for name, present in parts.items() if present)
             + _CODE_PER_FEATURE * len(grading.names)
             + _CODE_PER_FUNCTION * (len(branches.functions) + branches.count("call"))

@@ -10,7 +10,6 @@ from iceman_edge.codegen.render import Renderer
 from iceman_edge.codegen.toolchain import FLASH, RAM, build, require_extra
 from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
 from iceman_edge.progress import progress
@@ -60,7 +59,7 @@ def _scored(
     for batch in batches:
         kept = np.array([(channel_map or {}).get(name) != "" for name in batch.channels])
         if len(frames := batch[kept[batch.channel]].without_errors()):
-            yield matcher.renumber(frames) if isinstance(detector.features, BusFeatures) else frames
+            yield matcher.renumber(frames) if detector.features.profile else frames
 
 
 def sources(detector: Detector) -> dict[str, str]:

@@ -6,33 +6,22 @@ import numpy as np
 
 from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures, FrameFeatures
-from iceman_edge.errors import InputError
-from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, Frames
+from iceman_edge.frames import Frames
 
 UNTIMED = 0x80  # a flag of the C frame, where `Frames` has `timed`
 
 
-def data_bytes(detector: Detector) -> int:
-    """The size of the C frame's payload."""
-    if isinstance(detector.features, BusFeatures):
-        return detector.features.profile.width
-    if isinstance(detector.features, FrameFeatures):
-        return FD_BYTES if detector.features.width > CLASSIC_BYTES else CLASSIC_BYTES
-    raise InputError("the detector is for flow tables; only one for CAN frames can become C")
-
-
 def record_type(detector: Detector) -> np.dtype:
     header = [("length", "u1"), ("flags", "u1"), ("channel", "u1")]
-    data = ("data", "u1", (data_bytes(detector),))
+    data = ("data", "u1", (detector.features.data_bytes,))
     return np.dtype([("time_us", "<u4"), ("id", "<u4"), data, *header], align=True)
 
 
 def to_records(detector: Detector, frames: Frames) -> np.ndarray:
     """The frames on a 32-bit clock, with the detector's channel numbers."""
-    if isinstance(detector.features, BusFeatures):
+    if detector.features.profile:
         frames = ChannelMatcher(detector.channels).renumber(frames)
-    width = data_bytes(detector)
+    width = detector.features.data_bytes
     records = np.zeros(len(frames), record_type(detector))
     records["time_us"] = frames.time & 0xFFFFFFFF
     records["flags"] = frames.flags | (0 if frames.timed else UNTIMED)

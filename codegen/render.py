@@ -10,7 +10,6 @@ from pathlib import Path
 import jinja2
 
 from iceman_edge import frames, levels
-from iceman_edge.checks import checksums, signs, silence
 from iceman_edge.codegen import ctext, packing
 from iceman_edge.codegen.library import Library
 from iceman_edge.codegen.records import UNTIMED
@@ -18,7 +17,6 @@ from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath, write_together
 from iceman_edge.overwriting import Guard, sealed, source
-from iceman_edge.profile.tables import REMOTE_FORM
 from iceman_edge.regions.grader import UNPROVED
 
 DEFAULT_PREFIX = "iceman"
@@ -56,6 +54,7 @@ class Renderer:
             hex=lambda value: f"0x{value:02X}U",
             feature=lambda name: f"X_{name.upper()}",
         )
+        self._environment.tests["named_in"] = lambda name, text: re.search(rf"\b{name}\b", text)
         self._environment.globals.update(
             vars(self.library),
             footprint=self.library.footprint(),
@@ -68,11 +67,7 @@ class Renderer:
             ],
             untimed=UNTIMED,
             unproved=UNPROVED,
-            remote_form=REMOTE_FORM,
             frames=frames,
-            signs=signs,
-            silence=silence,
-            checksums=checksums,
             packing=packing,
         )
 

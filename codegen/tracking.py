@@ -1,16 +1,19 @@
-"""A bus profile as C tables."""
+"""A bus profile, and the checks that it uses, for the C templates."""
 
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from iceman_edge.checks import checksums
-from iceman_edge.codegen.ctext import Array, Records, comment, type_of, width_of
+from iceman_edge.checks import registry
+from iceman_edge.checks.check import Check, Slot, Tables
+from iceman_edge.checks.registry import CHECKS, RUNS
+from iceman_edge.codegen.ctext import Array, Records, comment, members, struct_size, width_of
 from iceman_edge.frames import format_id
 from iceman_edge.profile.profile import Profile
 
 _MULTIPLIERS_TRIED = 256
-_TRACK_BYTES = _CHANNEL_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -23,59 +26,86 @@ class Directory:
     probes: int
 
 
+@dataclass(frozen=True)
+class StateTable:
+    name: str
+    rows: int
+    declared: Mapping[str, Slot]
+
+    @property
+    def widths(self) -> dict[str, int]:
+        return {name: width_of(slot.most) for name, slot in self.declared.items()}
+
+    def members(self) -> str:
+        return members(self.widths)
+
+    def slots(self, only_resets: bool) -> list[str]:
+        return [name for name, slot in self.declared.items() if slot.reset or not only_resets]
+
+
 class Tracking:
+    """The tables, state and constants of the checks that this bus uses."""
+
     def __init__(self, profile: Profile) -> None:
-        messages, pages, rules, limits, senders = profile.tables
-        widest = int(messages["width"].max(initial=1))
-        columns = _columns(messages)
-        keys = columns.pop("id") | columns.pop("extended") << 31
-        first_bytes = np.cumsum(messages["width"]) - messages["width"]
-
-        kinds = columns["checksum"]
-        crcs = np.unique(kinds[kinds >= checksums.FIRST_CRC])
-        renumbered = checksums.FIRST_CRC + np.searchsorted(crcs, kinds)
-        columns["checksum"] = np.where(kinds >= checksums.FIRST_CRC, renumbered, kinds)
-        self.checksums = bool(kinds.any())
-        self.crc_tables = Array(checksums.CRC_TABLES[crcs - checksums.FIRST_CRC])
-        if not self.checksums:
-            columns = {name: c for name, c in columns.items() if not name.startswith("checksum")}
-
+        tables, messages = profile.tables, profile.tables.messages
+        self.checks = [check for check in CHECKS if _is_used(check, tables)]
+        self.constants = {k: v for c in self.checks for k, v in registry.constants(c).items()}
+        self.flags = ["tracked", *(name for check in self.checks for name in check.flags)]
+        self.notes = [name for check in self.checks for name in check.notes]
+        self.arrays = {
+            name: Array(values)
+            for check in self.checks
+            for name, values in (check.c_arrays(tables) if check.c_arrays else {}).items()
+        }
+        keys = messages["id"].astype(np.int64) | messages["extended"].astype(np.int64) << 31
+        self.directory = _directory(keys + messages["channel"])
         notes = [
             f"{format_id(m['id'], m['extended'])} {comment(name) if name else ''}".rstrip()
             for m, name in zip(messages, profile.names, strict=True)
         ]
-        self.messages = Records({"key": keys, **columns, "first_byte": first_bytes}, notes)
-        self.pages = _padded(pages, messages["first_page"], messages["pages"].max())
-        self.rules = _padded(rules, pages["first_rule"], widest)
-        self.limits = _padded(limits, pages["first_limit"], pages["limits"].max())
-        self.senders = Array(np.packbits(senders[: len(profile.channels)], 1, bitorder="little"))
-        self.directory = _directory(keys + columns["channel"])
+        self.tables = {}
+        for table, declared in registry.by_table(check.columns for check in self.checks).items():
+            missing = _rows(tables, table) - len(records := getattr(tables, table))
+            columns = {n: np.pad(records[n], (0, missing)) for n, c in declared.items() if c.in_c}
+            in_hex = ["key", *(name for name, column in declared.items() if column.hex)]
+            if table == "messages":
+                self.tables[table] = Records({"key": keys, **columns}, notes, in_hex)
+            elif columns:
+                self.tables[table] = Records(columns, (), in_hex)
+        slots = registry.by_table(check.state for check in self.checks)
+        states = [StateTable(name, _rows(tables, name), own) for name, own in slots.items()]
+        self.states = sorted(states, key=lambda table: -max(table.widths.values()))
 
-        most_held = int(messages["hold"].max(initial=1)) + 1
-        self.held_type = type_of(most_held)
-        self.previous_bytes = int(first_bytes.max()) + widest
-        self.state_bytes = (
-            _CHANNEL_BYTES * len(profile.channels)
-            + _TRACK_BYTES * len(messages)
-            + width_of(most_held) * len(self.pages)
-            + len(self.rules)
-            + self.previous_bytes
-        )
+    def calls(self, text: str, stage: str) -> Iterator[str]:
+        """A call of each function of a stage that the checks' C defines."""
+        for check in self.checks:
+            if found := re.search(rf"void ({stage}_{check.name})\(([^)]*)\)", text):
+                yield f"{found[1]}(r{', x' * (',' in found[2])})"
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(table.rows * struct_size(table.widths) for table in self.states)
+
+    @property
+    def code_bytes(self) -> int:
+        return sum(check.c_bytes for check in self.checks)
 
     @property
     def table_bytes(self) -> int:
-        tables = (self.messages, self.pages, self.rules, self.limits, self.senders, self.crc_tables)
-        return sum(table.size for table in tables) + self.directory.slots.size
+        arrays = (*self.arrays.values(), self.directory.slots)
+        return sum(t.size for t in self.tables.values()) + sum(array.size for array in arrays)
 
 
-def _columns(records: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: records[name].astype(np.int64) for name in records.dtype.names or ()}
+def _is_used(check: Check, tables: Tables) -> bool:
+    return not (check.optional and check.why_off) or bool((check.why_off(tables) == "").any())
 
 
-def _padded(records: np.ndarray, firsts: np.ndarray, longest: int) -> Records:
+def _rows(tables: Tables, table: str) -> int:
     """With room for the longest run from the last start, which is all that an analyser can see."""
-    missing = max(int(firsts.max() + longest) - len(records), 0)
-    return Records(_columns(np.append(records, np.zeros(missing, records.dtype))))
+    if not (run := RUNS.get(table)):
+        return registry.rows_in(tables, table)
+    owner = getattr(tables, run.owner)
+    return int(owner[run.first].max(initial=0) + owner[run.length].max(initial=1))
 
 
 def _directory(keys: np.ndarray) -> Directory:

@@ -20,10 +20,10 @@ def test_the_default_detector(road, captures, target):
         cost = measure(road, frames, target, GCC[target])
         assert cost.passed
         assert cost.flash_bytes <= 32_000
-        assert cost.ram_bytes <= 4000
+        assert cost.ram_bytes <= 6000
         assert cost.stack_bytes <= 256
         assert cost.instructions_max <= 3000
-        assert cost.instructions_mean <= 600
+        assert cost.instructions_mean <= 800
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from hil.vcan.rig import Rig
 from iceman_edge import Detector, read_capture, train
 from iceman_edge.captures import write_capture
-from iceman_edge.checks import signs
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.profile.learning import learn_profile
 from iceman_edge.simulation import vehicle
@@ -85,7 +85,7 @@ def ciciov(machine, shared):
 def counting(machine):
     """A clean drive, and a detector that flags a gap in a counter but is deaf to jitter."""
     features = BusFeatures(learn_profile([vehicle.simulate(30)]))
-    grader = any_of((signs.UNKNOWN_ID, signs.WRONG_COUNTER), signs.COUNT)
+    grader = any_of((FEATURES.index("unknown_id"), FEATURES.index("wrong_counter")), len(FEATURES))
     case = _case(machine, "counting", Detector(features, grader), ".log")
     write_capture(vehicle.simulate(30, seed=1), case.capture)
     return _warmed(machine, case)

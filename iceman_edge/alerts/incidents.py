@@ -103,6 +103,11 @@ class Grouper:
         return closed
 
 
+def count_incidents(*columns: np.ndarray) -> int:
+    """How many a new `Grouper` would open, given the arrays that its `add` takes."""
+    return sum(event[1] >= 0 for event in _group(np.zeros(_SLOTS, _SLOT), *columns))
+
+
 def _updated(incident: Incident, last: int, count: int, mixed: int) -> Incident:
     timed = incident.frame is not None and incident.frame.timed
     incident.end = max(last, incident.start) if timed else 0

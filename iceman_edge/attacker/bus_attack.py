@@ -11,11 +11,12 @@ from iceman_edge.attacker import beam
 from iceman_edge.attacker.histories import CAUGHT_WORTH, WIDTH
 from iceman_edge.attacker.legitimate import real_neighbours
 from iceman_edge.budgets.budget import Budget, Reach
-from iceman_edge.detector.features import BusFeatures
+from iceman_edge.checks.reordering import steady_clock
 from iceman_edge.frames import Frames
-from iceman_edge.profile.tables import group_rows
+from iceman_edge.profile.keys import group_rows
+from iceman_edge.profile.profile import Profile
 from iceman_edge.progress import progress
-from iceman_edge.regions.certificate import MISSED, PROVED
+from iceman_edge.regions.certificate import MISSED, Certificate
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.search import FOUND
@@ -30,29 +31,28 @@ _HORIZON = 512  # attack frames of its ID that may be spent on setting one up
 
 
 def evade(
-    features: BusFeatures,
+    profile: Profile,
     grader: Grader,
     frames: Frames,
     budget: Budget,
     attacks: Examples,
-    status: NDArray[np.uint8],
+    certificate: Certificate,
     effort: float,
     seed: int,
 ) -> tuple[Shifts, NDArray[np.uint8]]:
-    """The shift and payload of each attack frame. `frames` are fitted, and `status` certified."""
+    """The shift and payload of each attack frame. `frames` are fitted."""
     assert frames.attack is not None
-    rows, profile = np.flatnonzero(frames.attack), features.profile
-    indices = profile.find(frames)
+    rows, indices = np.flatnonzero(frames.attack), profile.find(frames)
     shifts, payloads = np.zeros(len(rows), np.int64), frames.data[rows]
-    exposed = (status != PROVED) & (status != MISSED)
+    exposed = certificate.exposed
     if not exposed.any():
         return shifts, payloads
 
     aim = attacks.high.copy()
     witnesses = find_evasions(grader, attacks.low[exposed], attacks.high[exposed])
     aim[exposed] = np.where((witnesses.status == FOUND)[:, None], witnesses.high, witnesses.low)
-    worth = np.where(status == MISSED, 1, CAUGHT_WORTH)
-    # The signs of an unknown ID depend on nothing that a budget can change.
+    worth = np.where(certificate.status == MISSED, 1, CAUGHT_WORTH)
+    # The features of an unknown ID depend on nothing that a budget can change.
     groups = {
         i: own for i, own in group_rows(indices[rows]).items() if i >= 0 and exposed[own].any()
     }
@@ -87,11 +87,6 @@ def evade(
         for done in pool.map(search, groups):
             advance(done)
     return shifts, payloads
-
-
-def steady_clock(time: Shifts) -> Shifts:
-    """Time since the first frame, on a clock that stands still where the logged one steps back."""
-    return np.cumsum(np.maximum(np.diff(time, prepend=time[:1]), 0))
 
 
 def _windows(message: Frames, reach: Reach) -> tuple[Shifts, Shifts, Shifts]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.frames import REMOTE, Frames
 from iceman_edge.jit import inline, kernel
-from iceman_edge.profile.tables import frame_keys
+from iceman_edge.profile.keys import frame_keys
 
 Payloads = NDArray[np.uint8]
 

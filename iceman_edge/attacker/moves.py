@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from iceman_edge.checks import signs as s
-from iceman_edge.checks.tracker import State, fails_checksum, page_of
-from iceman_edge.jit import inline
-from iceman_edge.profile.tables import Tables
+from iceman_edge.checks import checksum
+from iceman_edge.checks import comparisons as c
+from iceman_edge.checks.check import State, Tables
+from iceman_edge.checks.counter import count_of, next_count
+from iceman_edge.checks.multiplexer import page_of
+from iceman_edge.jit import inline, wide
 
 KEEP, TO_REFERENCE, TO_PREVIOUS, FROM_PREVIOUS, TO_USUAL, TO_LOWEST, TO_HIGHEST, ANY = range(8)
 MOVES = 8
-
-
-@inline
-def wide(value: int) -> int:
-    """numba's `int` would leave a byte unsigned, and a constant in a type of its own."""
-    return np.int64(value)  # type: ignore[return-value]
 
 
 @inline
@@ -27,7 +23,7 @@ def _nearest(value: int, low: int, high: int) -> int:
     """The value in a range that is nearest to another, modulo 256."""
     if low <= value <= high:
         return value
-    return low if s.distance(low, value) < s.distance(high, value) else high
+    return low if c.distance(low, value) < c.distance(high, value) else high
 
 
 @inline
@@ -36,7 +32,7 @@ def _usual(rule: np.record, low: int, high: int) -> int:
     start, best, least = draw(0, high - low), low, 1 << 16
     for k in range(high - low + 1):
         value = low + (start + k) % (high - low + 1)
-        oddity = 2 * s.outside(rule, value) + s.breaks_constant(rule, value)
+        oddity = 2 * c.outside(rule, value) + (c.new_bits(rule, value) > 0)
         if oddity < least:
             best, least = value, oddity
         if not least:
@@ -48,6 +44,7 @@ def _usual(rule: np.record, low: int, high: int) -> int:
 def move_bytes(
     tables: Tables,
     state: State,
+    index: int,
     move: int,
     start: int,
     stop: int,
@@ -55,13 +52,13 @@ def move_bytes(
     payload: np.ndarray,
 ) -> None:
     """Apply a move to some bytes. `ranges` holds the lowest, highest and original payloads."""
-    message = tables.messages[0]
+    message = tables.messages[index]
     first = tables.pages[page_of(message, tables.pages, payload[message.mux_byte])].first_rule
     for b in range(start, stop):
         low, high, value = wide(ranges[0][b]), wide(ranges[1][b]), wide(ranges[2][b])
-        previous = wide(state.tracks[0].previous[b])
+        previous = wide(state.previous[message.first_byte + b].byte)
         if move == TO_REFERENCE:
-            value = _nearest(wide(state.reference[first + b]), low, high)
+            value = _nearest(wide(state.rules[first + b].byte), low, high)
         elif move == TO_PREVIOUS:
             value = _nearest(previous, low, high)
         elif move == FROM_PREVIOUS:
@@ -74,15 +71,16 @@ def move_bytes(
 
 
 @inline
-def repair(tables: Tables, state: State, ranges: tuple, payload: np.ndarray) -> None:
+def repair(tables: Tables, state: State, index: int, ranges: tuple, payload: np.ndarray) -> None:
     """Make the counter and the checksum right, where the budget reaches values that are."""
-    message, past = tables.messages[0], state.tracks[0]
+    message, past = tables.messages[index], state.messages[index]
     if message.counter_mask:
         b = message.counter_byte
-        last = past.count if draw(0, 1) else s.count_of(message, past.previous[b])
-        wanted, own, least = s.next_count(message, last), wide(payload[b]), 256
+        previous = count_of(message, state.previous[message.first_byte + b].byte)
+        last = past.count if draw(0, 1) else previous
+        wanted, own, least = next_count(message, last), wide(payload[b]), 256
         for value in range(wide(ranges[0][b]), ranges[1][b] + 1):
-            if s.count_of(message, value) == wanted and abs(value - own) < least:
+            if count_of(message, value) == wanted and abs(value - own) < least:
                 payload[b], least = value, abs(value - own)
     if message.checksum:
         b = message.checksum_byte
@@ -90,6 +88,6 @@ def repair(tables: Tables, state: State, ranges: tuple, payload: np.ndarray) -> 
         least = 256
         for value in range(wide(ranges[0][b]), ranges[1][b] + 1):
             payload[b] = value
-            if abs(value - own) < least and not fails_checksum(message, payload):
+            if abs(value - own) < least and not checksum.fails(message, payload):
                 best, least = value, abs(value - own)
         payload[b] = best

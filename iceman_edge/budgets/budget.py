@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from iceman_edge.budgets import spans as bit_groups
 from iceman_edge.budgets.spans import MAX_BITS, Span, Spans
 from iceman_edge.captures.source import quote
+from iceman_edge.checks.check import NO_MESSAGE
+from iceman_edge.checks.reordering import Reach
 from iceman_edge.errors import InputError
 from iceman_edge.frames import FD_BYTES, REMOTE, SECOND, Frames
+from iceman_edge.profile.keys import frame_keys, group_rows
 from iceman_edge.profile.profile import Profile
-from iceman_edge.profile.tables import NO_MESSAGE, frame_keys, group_rows
 
 FREE = 255
 MAX_SHIFT = 60 * SECOND
@@ -23,18 +25,6 @@ MAX_RULES = 16_384
 EVERY_ID, ONE_ID = 0, 0xFFFFFFFF
 
 Rows = NDArray[np.intp]
-
-
-class Reach(NamedTuple):
-    """Per frame: the range of each payload byte, and of the shift in time in microseconds.
-
-    A frame's ID and length are fixed, and it keeps its place among the frames of its ID.
-    """
-
-    low: NDArray[np.uint8]
-    high: NDArray[np.uint8]
-    earliest: NDArray[np.int64]
-    latest: NDArray[np.int64]
 
 
 def _require_whole(what: str, most: int, *values: object) -> None:

@@ -18,8 +18,8 @@ from iceman_edge.dbc.database import Signal, group_mask, read_dbc
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.frames import FD_BYTES
+from iceman_edge.profile.keys import message_keys
 from iceman_edge.profile.profile import Profile
-from iceman_edge.profile.tables import message_keys
 
 MAX_FILE_BYTES = 4 << 20
 

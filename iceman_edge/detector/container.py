@@ -18,7 +18,7 @@ from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 
 MAGIC = b"\x89ICEMAN\n"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 256 << 20
 
 _HEADER = struct.Struct("<8sII")  # the magic, the version and the length of the JSON
@@ -39,6 +39,10 @@ def digest_of(content: bytes) -> str:
     return content[-_DIGEST_BYTES:].hex()
 
 
+def version_of(content: bytes) -> int:
+    return _HEADER.unpack_from(content)[1]
+
+
 def is_detector_file(path: StrPath) -> bool:
     if not Path(path).is_file():
         return False
@@ -52,9 +56,9 @@ def read(path: StrPath) -> bytes:
         content = stream.read(_HEADER.size)
         if len(content) < _HEADER.size or not content.startswith(MAGIC):
             raise InputError(f"{path}: not a detector file; `iceman train` makes one")
-        if (version := _HEADER.unpack(content)[1]) != VERSION:
+        if not 0 < (version := version_of(content)) <= VERSION:
             raise InputError(
-                f"{path}: detector format {version}, but this release reads format {VERSION}"
+                f"{path}: detector format {version}, but this release reads up to {VERSION}"
             )
         content += stream.read(MAX_BYTES)
     if len(content) > MAX_BYTES:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from iceman_edge.budgets.budget import Budget
 from iceman_edge.detector import container
-from iceman_edge.detector.features import KINDS, Features, FlowFeatures
+from iceman_edge.detector.features import KINDS, Data, Features
+from iceman_edge.detector.migration import migrated
 from iceman_edge.detector.monitor import Monitor
 from iceman_edge.ensemble.tables import require
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath, atomic_write
-from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.regions.grader import Grader
 
@@ -41,22 +41,23 @@ class Detector:
         return self.features.channels
 
     @cached_property
+    def format(self) -> int:
+        """The version of the file that it was loaded from, or else the current one."""
+        return container.VERSION
+
+    @cached_property
     def hash(self) -> str:
         """The SHA-256 digest that ends its file, in hexadecimal."""
         return container.digest_of(self._content())
 
-    def score(self, data: Frames | FlowTable) -> NDArray[np.uint8]:
+    def score(self, data: Data) -> NDArray[np.uint8]:
         """The level of each frame or flow, taking the capture as a whole. Error frames get 0."""
         if isinstance(data, Frames):
             return self.monitor().levels(data)
-        if not isinstance(self.features, FlowFeatures):
-            raise InputError("the detector is for CAN frames, not for a flow table")
-        return self.grader.levels(self.features.rows(data))
+        return self.grader.levels(self.features.rows(self.features.fitted(data)))
 
     def monitor(self, channel_map: Mapping[str, str] | None = None) -> Monitor:
         """A new run over a stream of frames. See `ChannelMatcher` for `channel_map`."""
-        if isinstance(self.features, FlowFeatures):
-            raise InputError("the detector is for flow tables, not for CAN frames")
         return Monitor(self.features, self.grader, channel_map)
 
     def save(self, path: StrPath) -> None:
@@ -67,7 +68,7 @@ class Detector:
     def _content(self) -> bytes:
         arrays, texts = self.features.saved()
         described = {
-            "features": {"kind": self.features.kind, **texts},
+            "features": {"kind": self.features.kind, "names": self.features.names, **texts},
             "budget": self.budget.as_dict(),
             "report": self.report,
         }
@@ -78,10 +79,13 @@ class Detector:
         """Read a file, and check all that the kernels rely on."""
         content = container.read(path)
         try:
-            texts, arrays = container.unpack(content)
+            texts, arrays = migrated(container.version_of(content), *container.unpack(content))
             features = KINDS[texts["features"]["kind"]].restore(arrays, texts["features"])
             budget = Budget.from_dict(texts["budget"])
-            detector = cls(features, Grader.from_arrays(arrays), budget, texts["report"])
+            grader, stored = Grader.from_arrays(arrays), tuple(texts["features"]["names"])
+            if stored != features.names:
+                grader = grader.placed([*map(features.names.index, stored)], len(features.names))
+            detector = cls(features, grader, budget, texts["report"])
         except (
             ValueError,
             LookupError,
@@ -91,5 +95,7 @@ class Detector:
             RecursionError,
         ) as error:
             raise InputError(f"{path}: the detector file is not valid: {error}") from error
-        vars(detector)["hash"] = container.digest_of(content)
+        vars(detector).update(
+            hash=container.digest_of(content), format=container.version_of(content)
+        )
         return detector

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.alerts.incidents import Grouper, Incident
-from iceman_edge.checks import reasons, silence
+from iceman_edge.checks import silence
 from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
-from iceman_edge.detector.features import BusFeatures, FrameFeatures
-from iceman_edge.detector.scorers import BusScorer, FrameScorer, Scored
+from iceman_edge.detector.features import Features
+from iceman_edge.detector.scorers import Scored
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
 from iceman_edge.levels import ATTACK
 from iceman_edge.profile.clocks import is_coarse
-from iceman_edge.profile.tables import frame_keys
+from iceman_edge.profile.keys import frame_keys
 from iceman_edge.regions.grader import Grader
 from iceman_edge.validation import checked
 
@@ -35,17 +35,13 @@ class Monitor:
 
     def __init__(
         self,
-        features: FrameFeatures | BusFeatures,
+        features: Features,
         grader: Grader,
         channel_map: Mapping[str, str] | None = None,
     ) -> None:
-        self._scorer: FrameScorer | BusScorer
+        self._scorer, self._profile = features.scorer(grader), features.profile
         self._given = dict(channel_map or {})
-        if isinstance(features, BusFeatures):
-            self._scorer = BusScorer(features, grader)
-            self._matcher: ChannelMatcher | None = ChannelMatcher(features.channels, channel_map)
-        else:
-            self._scorer, self._matcher = FrameScorer(features, grader), None
+        self._matcher = self._profile and ChannelMatcher(features.channels, channel_map)
         self._names: tuple[str, ...] = ()
         self._numbers = np.zeros(0, np.int16)
         self._renumbers = self._skips = False
@@ -60,12 +56,12 @@ class Monitor:
 
     def levels(self, frames: Frames) -> NDArray[np.uint8]:
         """Only the levels, for callers that want no incidents."""
-        frames = checked(frames, in_order=isinstance(self._scorer, BusScorer))
+        frames = checked(frames, in_order=bool(self._profile))
         kept = self._kept(frames)
         return _spread(self._score(frames if kept is None else frames[kept]).levels, kept)
 
     def process(self, frames: Frames) -> Update:
-        frames = checked(frames, in_order=isinstance(self._scorer, BusScorer))
+        frames = checked(frames, in_order=bool(self._profile))
         kept = self._kept(frames)
         scored_frames = frames if kept is None else frames[kept]
         scored = self._score(scored_frames)
@@ -115,6 +111,12 @@ class Monitor:
     def reset(self) -> None:
         """Forget all timing, because frames were lost or the bus was away."""
         self._scorer.reset()
+
+    def caveats(self, timed: bool, longest: int) -> list[str]:
+        """What went unchecked, given whether the frames had times and the longest of them."""
+        if timed and self.coarse_clock and self._profile:
+            return ["its clock is too coarse, so timing is not checked"]
+        return self._scorer.caveats(timed, longest)
 
     def _expire(self, now: int | None) -> Update:
         closed = [incident for group in self._groupers.values() for incident in group.expire(now)]
@@ -238,14 +240,14 @@ class Monitor:
     def _on_event(
         self, kind: int, frame: Frames, position: int, index: int, heard: int, update: Update
     ) -> None:
-        assert isinstance(self._scorer, BusScorer)
-        profile, now = self._scorer.profile, int(frame.time[0])
+        assert self._profile
+        profile, now = self._profile, int(frame.time[0])
         if kind == silence.CLOCK_JUMPED:
             self.clock_jumps += 1
         elif kind == silence.STOPPED:
             message, channel = profile.tables.messages[index], frame.channels[frame.channel[0]]
             subject = (channel, int(message["id"]), bool(message["extended"]), profile.names[index])
-            reason = reasons.silence_reason(profile, index, now - heard)
+            reason = silence.reason(profile, index, now - heard)
             incident = Incident("silence", ATTACK, *subject, heard, now, 0, reason, None, position)
             self._silences[index] = incident
             update.opened.append(incident)

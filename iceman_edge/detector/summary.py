@@ -3,10 +3,7 @@
 from typing import Any
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.checks import reasons
-from iceman_edge.detector import container
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError, printable
 from iceman_edge.profile.profile import Profile
 
@@ -25,7 +22,7 @@ def summarize(detector: Detector) -> dict[str, Any]:
     return {
         **detector.report,
         "kind": "detector",
-        "format": container.VERSION,
+        "format": detector.format,
         "hash": detector.hash,
         "features": features.kind,
         "feature_names": list(features.names),
@@ -33,7 +30,8 @@ def summarize(detector: Detector) -> dict[str, Any]:
         "trees": len(ensemble.roots),
         "nodes": len(ensemble.feature),
         "budget": detector.budget.as_dict(),
-        "profile": _profile(features.profile) if isinstance(features, BusFeatures) else None,
+        "changed_checks": features.profile.changed_checks if features.profile else [],
+        "profile": _profile(features.profile) if features.profile else None,
     }
 
 
@@ -44,7 +42,7 @@ def _profile(profile: Profile) -> dict[str, Any]:
         "messages": [
             {
                 "channel": profile.channels[message["channel"]],
-                "message": reasons.subject(profile, index),
+                "message": profile.subject(index),
                 "length": int(message["width"]),
                 "period_ms": int(message["period"]) / 1000 if message["cyclic"] else None,
                 "counter": bool(message["counter_mask"]),
@@ -115,6 +113,9 @@ def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
         ),
     ]
     lines += [("Certificate", line) for line in certificate_lines(summary["certificate"], noun)]
+    if changed := summary["changed_checks"]:
+        since = f"these checks have been corrected since: {', '.join(changed)}"
+        lines.append(("Certificate", f"VOID, as {since}. Train again to renew it."))
     lines += [
         (
             "Conflicts",

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from iceman_edge.attacker import bus_attack, row_attack
 from iceman_edge.attacker.legitimate import are_legitimate, real_neighbours
 from iceman_edge.budgets.budget import Budget
+from iceman_edge.checks.reordering import steady_clock
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures, FlowFeatures
+from iceman_edge.detector.features import Data, FrameFeatures
 from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
@@ -23,7 +24,6 @@ from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
 from iceman_edge.validation import checked
 
-Data = Frames | FlowTable
 Mask = NDArray[np.bool_]
 
 MAX_EFFORT = 1000
@@ -74,7 +74,7 @@ class Evasion:
             "proved": status == PROVED,
             "evaded": evaded,
             "demoted": evaded & (self.levels == LIKELY_FALSE_ALARM),
-            "open": (status != MISSED) & (status != PROVED) & ~evaded,
+            "open": self.certificate.exposed & ~evaded,
             "exposed": (status == MISSED) & is_urgent(self.levels),
             "changed": self.changed,
         }
@@ -103,33 +103,19 @@ class Target:
 
     def __init__(self, detector: Detector, data: Data, budget: Budget) -> None:
         self._features, self._data, self._budget = detector.features, data, budget
-        if isinstance(data, FlowTable) != isinstance(self._features, FlowFeatures):
-            detector.score(data)  # It says which kind of data it is for.
+        self._fitted = self._features.fitted(data)
         self._rows = np.flatnonzero(labels_of(data))
-
-    @cached_property
-    def _fitted(self) -> Data:
-        """The data as the features see it."""
-        if isinstance(self._data, FlowTable):
-            return self._data
-        frames = self._data.without_errors()
-        return self._features.fitted(frames) if isinstance(self._features, BusFeatures) else frames
 
     @cached_property
     def _examples(self) -> tuple[Examples, Ints]:
         """The attack rows with their bounds, and the distinct clean rows."""
         features, data = self._features, self._fitted
         attack = labels_of(data)
-        rows = features.rows(data)  # type: ignore[arg-type]
-        if isinstance(features, BusFeatures):
-            # Each message has its own state, and unknown IDs share theirs.
-            indices = features.profile.find(cast(Frames, data))
-            frames = cast(Frames, data)[np.isin(indices, indices[attack])]
-            moved = labels_of(frames)
-            reach = self._budget.reach(frames, moved, features.profile)
-            low, high = (end[moved] for end in features.bounds_within(frames, reach))
-        else:
-            low, high = features.bounds(data[attack], self._budget, attack[attack])  # type: ignore[arg-type]
+        rows = features.rows(data)
+        # Features with a memory are bounded amid all other frames, and the rest row by row.
+        context = slice(None) if features.profile else attack
+        ends = features.bounds(data[context], self._budget, attack[context])
+        low, high = (end[attack[context]] for end in ends)
         clean = rows[~attack]
         return Examples(rows[attack], attack[attack], low, high), clean[distinct(clean).first]
 
@@ -149,9 +135,9 @@ class Target:
     def _flows(
         self, grader: Grader, certificate: Certificate, seed: int
     ) -> tuple[Data, NDArray[np.intp], Mask, Mask]:
-        features, (attacks, clean) = cast(FlowFeatures, self._features), self._examples
-        rows = row_attack.evade_flows(grader, attacks, clean, _exposed(certificate), seed)
-        table = cast(FlowTable, self._data).aligned(features.names, features.categories)
+        attacks, clean = self._examples
+        rows = row_attack.evade_flows(grader, attacks, clean, certificate.exposed, seed)
+        table = self._features.fitted(self._data)
         table.values[self._rows] = floats.decode(rows)
         changed = (rows != attacks.rows).any(axis=1)
         return table, self._rows, changed, changed & row_attack.among(rows, clean)
@@ -159,13 +145,16 @@ class Target:
     def _payloads(
         self, grader: Grader, certificate: Certificate, effort: float, seed: int
     ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-        features, frames, budget = self._features, cast(Frames, self._fitted), self._budget
-        if isinstance(features, BusFeatures):
-            known = (self._examples[0], certificate.status)
-            return bus_attack.evade(features, grader, frames, budget, *known, effort, seed)
-        assert not isinstance(features, FlowFeatures)
-        exposed = _exposed(certificate)
-        payloads = row_attack.evade_frames(features, grader, frames, budget, exposed, seed)
+        frames, budget = self._fitted, self._budget
+        if self._features.profile:
+            known = (self._examples[0], certificate)
+            return bus_attack.evade(
+                self._features.profile, grader, frames, budget, *known, effort, seed
+            )
+        features = cast(FrameFeatures, self._features)
+        payloads = row_attack.evade_frames(
+            features, grader, frames, budget, certificate.exposed, seed
+        )
         return np.zeros(len(payloads), np.int64), payloads
 
     def _frames(
@@ -180,11 +169,7 @@ class Target:
         rewritten = replace(frames, time=frames.time.copy(), data=frames.data.copy())
         rewritten.time[rows] += shifts
         rewritten.data[rows] = payloads
-        clock = bus_attack.steady_clock(frames.time)
+        clock = steady_clock(frames.time)
         clock[rows] += shifts
         order = np.argsort(clock, kind="stable")
         return rewritten[order], np.argsort(order, kind="stable")[rows], changed, legitimate
-
-
-def _exposed(certificate: Certificate) -> Mask:
-    return (certificate.status != PROVED) & (certificate.status != MISSED)

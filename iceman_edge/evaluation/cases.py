@@ -6,23 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iceman_edge.checks.tracker import CLOCK_MASK, new_state, page_of, track_all
+from iceman_edge.checks.tracker import Tracker, words_of
 from iceman_edge.detector.channels import ChannelMatcher
-from iceman_edge.detector.features import BusFeatures, FrameFeatures
+from iceman_edge.detector.features import Features
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.profile.clocks import is_coarse
-from iceman_edge.profile.tables import NO_MESSAGE
 
 
 class Past(NamedTuple):
-    """What the tracker knew when a frame came."""
+    """What the tracker made of a frame, and what it knew when that came."""
 
-    message: int  # its index in the profile
-    gap: int = 0  # microseconds since the message's last frame
-    page: int = 0
-    believed: bytes | None = None  # the last payload that was taken for real
+    record: np.void  # the frame's, as `checks.registry.FRAME`
+    reference: bytes | None = None  # the last payload that was accepted
+
+    @property
+    def message(self) -> int:
+        return int(self.record["message"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,40 +40,34 @@ class Case:
 class RowStream:
     """Measures, batch by batch, the frames that a monitor scores. A monitor keeps no rows."""
 
-    def __init__(
-        self, features: FrameFeatures | BusFeatures, channel_map: Mapping[str, str] | None
-    ) -> None:
+    def __init__(self, features: Features, channel_map: Mapping[str, str] | None) -> None:
         self._features, self._coarse = features, False
-        if isinstance(features, BusFeatures):
+        if features.profile:
             self._matcher = ChannelMatcher(features.channels, channel_map)
-            self._state = new_state(features.profile.tables)
+            self._tracker = Tracker(features.profile.tables)
 
     def measure(self, frames: Frames, stops: Iterable[int]) -> tuple[Ints, dict[int, Past]]:
         """Each frame's row, and the past of the frames at the indices `stops`."""
-        if isinstance(self._features, FrameFeatures):
+        if not (profile := self._features.profile):
             return self._features.rows(frames), {}
-        profile = self._features.profile
         self._coarse = self._coarse or is_coarse(frames)
         channel = self._matcher.numbers(frames.channels).astype(np.uint8)[frames.channel]
-        frames = replace(frames, channel=channel, data=frames.payload(profile.width))
-        indices, timed = profile.find(frames), frames.timed and not self._coarse
+        data, timed = frames.payload(profile.width), frames.timed and not self._coarse
+        frames = replace(frames, channel=channel, data=data, timed=timed)
+        indices, state = profile.find(frames), self._tracker.state
         parts, pasts, start = [], {}, 0
-        for stop in [*sorted(stops), len(frames)]:
-            found, *columns = (part[start:stop] for part in (indices, *frames.headers, frames.data))
-            parts.append(track_all(profile.tables, self._state, found, timed, *columns))
-            if stop < len(frames):
-                pasts[stop] = self._past(int(indices[stop]), frames.time[stop], frames.data[stop])
-            start = stop
+        for stop in sorted(stops):
+            parts.append(self._tracker.features(frames[start:stop], indices[start:stop]))
+            held, kept, start = (
+                state.pages["held"].copy(),
+                state.rules["byte"].astype("u1"),
+                stop + 1,
+            )
+            records = self._tracker.records(frames[stop:start], indices[stop:start])
+            parts.append(words_of(records)[:, : parts[0].shape[1]])
+            page = profile.tables.pages[records["page"][0]]
+            known = records["tracked"][0] and held[records["page"][0]]
+            reference = kept[page["first_rule"] :][: page["rules"]].tobytes() if known else None
+            pasts[stop] = Past(records[0], reference)
+        parts.append(self._tracker.features(frames[start:], indices[start:]))
         return np.concatenate(parts) if pasts else parts[0], pasts
-
-    def _past(self, index: int, time: int, payload: np.ndarray) -> Past:
-        if index == NO_MESSAGE:
-            return Past(index)
-        assert isinstance(self._features, BusFeatures)
-        tables, state = self._features.profile.tables, self._state
-        message, pages = tables.messages.view(np.recarray)[index], tables.pages.view(np.recarray)
-        # Run as Python, because compiling it for this one call would take longer.
-        page = int(page_of.py_func(message, pages, int(payload[message.mux_byte])))  # type: ignore[attr-defined]
-        believed = state.reference[pages[page].first_rule :][: message.width].tobytes()
-        gap = int(time - state.tracks[index]["time"]) & CLOCK_MASK
-        return Past(index, gap, page, believed if state.held[page] else None)

@@ -23,7 +23,7 @@ from iceman_edge.levels import is_urgent
 from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.progress import progress
 from iceman_edge.training.calibration import HOUR, hourly_bound
-from iceman_edge.training.material import seconds_of
+from iceman_edge.training.sets import seconds_of
 from iceman_edge.validation import checked
 
 _BYTE_STEPS = (1, 2, 4, 8, 16, 32)

@@ -10,14 +10,12 @@ from iceman_edge.captures import read_batches
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.dbc.database import Database, read_dbc
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.evaluation.cases import Case
 from iceman_edge.evaluation.naming import Namer
 from iceman_edge.evaluation.shapley import shap_values
 from iceman_edge.evaluation.survey import Collector, Finding, Sample, Survey, representative
 from iceman_edge.files import StrPath
-from iceman_edge.flows.table import read_flows
 from iceman_edge.frames import Frames
 from iceman_edge.levels import EVASION, LIKELY_FALSE_ALARM, RECOMMENDATIONS
 from iceman_edge.regions.table import Regions
@@ -32,6 +30,7 @@ class Explainer:
         self, detector: Detector, surveys: Sequence[Survey], database: Database | None = None
     ) -> None:
         self._grader, self._names = detector.grader, detector.features.names
+        self._features = detector.features
         self._namer = Namer(detector.features, database)
         self._benign = Sample.merged([survey.benign for survey in surveys])
         self._flagged = Sample.merged([survey.flagged for survey in surveys])
@@ -54,7 +53,7 @@ class Explainer:
                 "name": self._names[at],
                 "mean_abs_shap": float(sizes[at]),
                 "mean_shap": float(values[:, at].mean()),
-                "detail": self._namer.meaning(at),
+                "detail": self._features.meaning(at),
             }
             for at in np.argsort(-sizes, kind="stable").tolist()
         ]
@@ -144,23 +143,23 @@ def explain(
     channel_map: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Explain a whole file, or the frame, flow or incident with a number from 1."""
-    features = detector.features
-    if isinstance(features, FlowFeatures) and (incident is not None or dbc):
+    features, noun = detector.features, detector.features.noun
+    if noun == "flow" and (incident is not None or dbc):
         raise InputError("flow tables have no incidents and no DBC; choose a row with --frame")
     if any(number is not None and number < 1 for number in (frame, incident)):
         raise InputError("frames and incidents are numbered from 1")
     database = read_dbc(dbc) if dbc else None
     wanted = {"position": frame or 0, "incident": incident or 0}
     collector = Collector(detector, str(path), channel_map, **wanted)
-    if isinstance(features, FlowFeatures):
-        table = read_flows(path, options, features.names, features.categories)
+    if noun == "flow":
+        table = features.read(path, options)
         collector.add_flows(table, detector.score(table))
-        survey, noun = collector.finish(), "flow"
+        survey = collector.finish()
     else:
         monitor = detector.monitor(channel_map)
         for batch in read_batches(path, options):
             collector.add(batch, monitor.process(batch))
-        survey, noun = collector.finish(monitor.finish()), "frame"
+        survey = collector.finish(monitor.finish())
     explainer = Explainer(detector, [survey], database)
     result = {
         "detector": detector.hash,

@@ -7,30 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from iceman_edge.budgets.budget import Budget
-from iceman_edge.captures import ReadOptions, read_capture, write_capture
+from iceman_edge.captures import ReadOptions, write_capture
 from iceman_edge.captures.options import DEFAULTS
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.evaluation.attack import Data, attack, labels_of, plain
 from iceman_edge.evaluation.evaluate import evaluate
 from iceman_edge.evaluation.report import write_report
 from iceman_edge.evaluation.survey import survey
 from iceman_edge.files import StrPath
-from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows, write_flows
+from iceman_edge.flows.table import FlowTable, write_flows
 from iceman_edge.levels import is_urgent
 
 log = logging.getLogger(__name__)
-
-
-def read_for(detector: Detector, path: StrPath, options: ReadOptions) -> Data:
-    """A capture or a flow table, whichever the detector is for."""
-    features = detector.features
-    if isinstance(features, FlowFeatures):
-        return read_flows(path, options, features.names, features.categories)
-    if is_flow_table(path, options):
-        raise InputError(f"{path}: is a flow table, and the detector is for CAN frames")
-    return read_capture(path, options)
 
 
 def evaluate_files(
@@ -50,7 +39,7 @@ def evaluate_files(
 
     def captures() -> Iterator[Data]:
         for path in paths:
-            data = read_for(detector, path, options)
+            data = detector.features.read(path, options)
             if data.attack is None:
                 log.warning("%s: has no labels, so all of it is taken to be clean", path)
             if html:
@@ -77,7 +66,10 @@ def attack_file(
     special = Path(output).exists() and not Path(output).is_file()
     if special or not os.fspath(output).lower().endswith((".csv", ".csv.gz")):
         raise InputError(f"{output}: must be a .csv or .csv.gz file, which keeps the labels")
-    data, target = read_for(detector, path, options), plain(detector) if against_plain else detector
+    data, target = (
+        detector.features.read(path, options),
+        plain(detector) if against_plain else detector,
+    )
     if not labels_of(data).any():
         raise InputError(f"{path}: nothing is labelled as an attack; --labels can label a raw log")
     evasion = attack(target, data, budget, effort, seed)
@@ -85,7 +77,7 @@ def attack_file(
         write_flows(evasion.data, output)
     else:
         write_capture(evasion.data, output)
-    written = read_for(detector, output, DEFAULTS)
+    written = detector.features.read(output, DEFAULTS)
     evasion = evasion.rescanned(target, written)
     stopped = evasion.evaded & is_urgent(evasion.rescanned(detector, written).levels)
     return {

@@ -1,81 +1,42 @@
 """Features, bytes and regions in the user's terms."""
 
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from iceman_edge.checks import reasons, signs
+from iceman_edge.checks import comparisons
+from iceman_edge.checks.check import NO_MESSAGE
 from iceman_edge.dbc.database import Database, Signal
-from iceman_edge.detector.features import BusFeatures, Features, FlowFeatures
-from iceman_edge.ensemble import floats
+from iceman_edge.detector.features import Features
 from iceman_edge.evaluation.cases import Case, Past
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import EXTENDED, FD_BYTES, REMOTE, SECOND, Frames, format_id
 from iceman_edge.profile.profile import Profile
-from iceman_edge.profile.tables import NO_MESSAGE
-
-SIGN_MEANINGS = {
-    "unknown_id": "an ID that training never saw",
-    "wrong_length": "a length that its ID never had",
-    "early": "came too early for its schedule",
-    "ahead": "came ahead of its usual jitter",
-    "crowding": "more frames than its sender sends",
-    "repeat": "repeats the frame just before it",
-    "jumps": "bytes that moved further at once than in training",
-    "strange_bytes": "bytes that jumped to unseen values",
-    "wild_bytes": "bytes that jumped far outside their range",
-    "wrong_counter": "a counter out of step",
-    "wrong_checksum": "a checksum that does not match",
-    "out_of_bounds": "signals outside the DBC's bounds",
-}
 
 
 class Namer:
     """A `database` names messages and signals, in place of the DBC of training."""
 
     def __init__(self, features: Features, database: Database | None = None) -> None:
-        if database and isinstance(features, BusFeatures):
-            features = BusFeatures(_renamed(features.profile, database))
-        self._features, self._database = features, database
-
-    def meaning(self, feature: int) -> str:
-        name = self._features.names[feature]
-        return SIGN_MEANINGS[name] if isinstance(self._features, BusFeatures) else ""
+        self._features, self._database, self._profile = features, database, features.profile
+        if database and self._profile:
+            self._profile = _renamed(self._profile, database)
 
     def value(self, feature: int, key: int, case: Case) -> str:
-        """A cell of a row. The case's table knows the words that training did not."""
-        name = self._features.names[feature]
-        if isinstance(case.data, FlowTable):
-            number, words = floats.decode(key)[()], case.data.categories.get(name, ())
-            return words[int(number)] if 0 <= number < len(words) else f"{number:.7g}"
-        if isinstance(self._features, BusFeatures) or name == "dlc":
-            return str(key)
-        return format_id(key, key > 0x7FF) if name == "id" else f"0x{key:02X}"
+        return self._features.spell(feature, key, key, case.data)
 
     def span(self, feature: int, low: int, high: int, case: Case) -> str:
         """The values of a feature that a region admits."""
-        name, (least, most) = self._features.names[feature], self._domain(feature)
-        low, high = max(low, least), min(high, most)
-        if (low, high) == (least, most):
-            return "any"
-        if isinstance(case.data, FlowTable) and name in case.data.categories:
-            words = case.data.categories[name]
-            codes = floats.encode(np.arange(len(words)))
-            return ", ".join(compress(words, (low <= codes) & (codes <= high)))
-        start, end = (self.value(feature, key, case) for key in (low, high))
-        if low == high or high == most:
-            return start + " or more" * (low < high)
-        return f"up to {end}" if low == least else f"{start} to {end}"
+        return self._features.spell(feature, low, high, case.data)
 
     def detail(self, feature: int, case: Case) -> str:
         """What a feature found in this frame, or which signals it covers."""
         name = self._features.names[feature]
         if isinstance(case.data, FlowTable):
             return ""
-        if isinstance(self._features, BusFeatures):
-            return self._finding(self._features.profile, feature, case)
+        if case.past:
+            return self._finding(feature, case.data, case.past) if case.row[feature] else ""
         message, signals = self._declared(case.data, case.past)
         if name.startswith("byte"):
             return ", ".join(signal.name for signal in signals if signal.covers(int(name[4:])))
@@ -98,21 +59,12 @@ class Namer:
             ],
         }
 
-    def _domain(self, feature: int) -> tuple[int, int]:
-        if isinstance(self._features, FlowFeatures):
-            return 1 - floats.INFINITY, floats.INFINITY - 1
-        if isinstance(self._features, BusFeatures):
-            return 0, signs.MOST
-        most = {"id": 0x1FFFFFFF, "dlc": FD_BYTES}.get(self._features.names[feature], 0xFF)
-        return 0, most
-
     def _declared(self, frame: Frames, past: Past | None) -> tuple[str, list[Signal]]:
         """The message's name, and the signals that its multiplexer selects."""
         identifier, extended = int(frame.id[0]), bool(frame.flags[0] & EXTENDED)
         if self._database and (declared := self._database.find(identifier, extended)):
             name, signals, (byte, mask) = declared.name, declared.signals, declared.multiplexer
-        elif isinstance(self._features, BusFeatures) and past and past.message != NO_MESSAGE:
-            profile = self._features.profile
+        elif (profile := self._profile) and past and past.message != NO_MESSAGE:
             name, signals = profile.names[past.message], profile.signals[past.message]
             byte, mask = profile.tables.messages[["mux_byte", "mux_mask"]][past.message].item()
         else:
@@ -121,21 +73,21 @@ class Namer:
         return name, [s for s in signals if not (mask and s.mux_values) or page in s.mux_values]
 
     def _habits(self, at: int, value: int, past: Past | None) -> dict[str, Any]:
-        if not isinstance(self._features, BusFeatures) or not past or past.message == NO_MESSAGE:
+        if not (self._profile and past and past.record["tracked"]):
             return {}
-        tables = self._features.profile.tables
+        tables = self._profile.tables
         message = tables.messages[past.message]
         if at >= message["width"]:
             return {}
-        rule = tables.rules.view(np.recarray)[tables.pages[past.page]["first_rule"] + at]
-        before = past.believed[at] if past.believed else None
-        distance, outside, breaks_constant = (
+        rule = tables.rules.view(np.recarray)[tables.pages[past.record["page"]]["first_rule"] + at]
+        before = past.reference[at] if past.reference else None
+        distance, outside, new_bits = (
             helper.py_func  # type: ignore[union-attr]
-            for helper in (signs.distance, signs.outside, signs.breaks_constant)
+            for helper in (comparisons.distance, comparisons.outside, comparisons.new_bits)
         )
         remarks = {
             "jumped": before is not None and distance(value, before) > rule.step,
-            "never seen": outside(rule, value) or breaks_constant(rule, value),
+            "never seen": outside(rule, value) or new_bits(rule, value),
             "counter": message["counter_mask"] and message["counter_byte"] == at,
             "checksum": message["checksum"] and message["checksum_byte"] == at,
         }
@@ -145,27 +97,19 @@ class Namer:
             "remarks": [remark for remark, holds in remarks.items() if holds],
         }
 
-    def _finding(self, profile: Profile, feature: int, case: Case) -> str:
-        """The reason that an alert would give if this sign were the only one."""
-        assert case.past
-        assert isinstance(case.data, Frames)
-        if not case.row[feature]:
-            return ""
-        index, alone = case.past.message, case.row * (np.arange(len(case.row)) == feature)
-        reason, no_reason = (
-            reasons.frame_reason(profile, index, case.data, row, case.past.gap)
-            for row in (alone, 0 * alone)
-        )
-        if reason == no_reason or index == NO_MESSAGE:
-            return self.meaning(feature)
-        finding = reason.removeprefix(reasons.subject(profile, index)).strip()
-        if feature != signs.JUMPS:
-            return finding
-        places = enumerate(self.frame(case.data, case.past)["bytes"])
-        jumped = {at: place for at, place in places if "jumped" in place.get("remarks", ())}
-        names = dict.fromkeys(name for place in jumped.values() for name in place["signals"])
-        where = f"byte{'s' * (len(jumped) > 1)} {', '.join(map(str, jumped))}"
-        return f"{finding}, in {where}" + f" ({', '.join(names)})" * bool(names)
+    def _finding(self, feature: int, frame: Frames, past: Past) -> str:
+        """The reason that an alert would give if this feature were the only one."""
+        assert self._profile
+        name, alone = self._features.names[feature], past.record.copy()
+        for other in set(self._features.names) - {name}:
+            alone[other] = 0
+        finding = "; ".join(self._profile.findings(alone, frame.data.tobytes()))
+        if not finding or past.message == NO_MESSAGE:
+            return self._features.meaning(feature)
+        places = enumerate(self.frame(frame, past)["bytes"])
+        jumped = [at for at, place in places if "jumped" in place.get("remarks", ())]
+        where = self._profile.sighting(alone, frame.data.tobytes()).places
+        return f"{finding}, in {where(jumped)}" if name == "jumps" else finding
 
 
 def _renamed(profile: Profile, database: Database) -> Profile:

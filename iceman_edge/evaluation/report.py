@@ -35,7 +35,7 @@ def report_page(
     evaluation: Mapping[str, Any] | None = None,
     title: str | None = None,
 ) -> Page:
-    noun = "flow" if detector.features.kind == "flow" else "frame"
+    noun = detector.features.noun
     several = len(surveys) > 1
     # Where not all files fit, those that need attention are shown.
     ranked = sorted(surveys, key=lambda s: (not s.error, -s.incidents, -sum(s.levels[1:])))

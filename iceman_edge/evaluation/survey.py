@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from iceman_edge.alerts.incidents import Incident
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import FlowFeatures
 from iceman_edge.detector.monitor import Update
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.evaluation.cases import Case, RowStream
@@ -114,8 +113,7 @@ class Collector:
         incident: int = 0,
     ) -> None:
         self._name, self._features, self._given = name, detector.features, dict(channel_map or {})
-        if not isinstance(detector.features, FlowFeatures):
-            self._stream = RowStream(detector.features, channel_map)
+        self._stream = RowStream(detector.features, channel_map)
         self._timeline, self._random = TimelineBuilder(), _seeded()
         self._benign = Sample.empty(BACKGROUND_ROWS, detector.grader.n_features)
         self._flagged = Sample.empty(EXPLAINED_ROWS, detector.grader.n_features)
@@ -147,8 +145,7 @@ class Collector:
 
     def add_flows(self, table: FlowTable, levels: NDArray[np.uint8]) -> None:
         """A whole table, and its levels."""
-        assert isinstance(self._features, FlowFeatures)
-        table = table.aligned(self._features.names, self._features.categories)
+        table = self._features.fitted(table)
         rows = self._features.rows(table)
         self._timeline.add_rows(levels)
         self._sample(rows, levels)

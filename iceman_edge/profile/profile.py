@@ -1,56 +1,45 @@
 """What is normal on a bus, per channel and ID."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.checks import checksums
-from iceman_edge.checks import signs as s
+from iceman_edge.checks import registry
+from iceman_edge.checks.check import NO_MESSAGE, Tables
+from iceman_edge.checks.registry import CHECKS, COLUMNS, RUNS
+from iceman_edge.checks.traffic import firsts
+from iceman_edge.checks.wording import Sighting, plain
 from iceman_edge.dbc.database import Signal
-from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, MAX_CHANNELS, Frames
-from iceman_edge.profile import tables as t
-from iceman_edge.profile.payloads import MAX_PAGES
-from iceman_edge.profile.tables import MAX_PERIOD, NEVER
+from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD_BYTES, MAX_CHANNELS, Frames, format_id
+from iceman_edge.profile import keys
 
 MAX_MESSAGES = 16_384
 
-_RECORDS = {"messages": t.MESSAGE, "pages": t.PAGE, "rules": t.RULE, "limits": t.LIMIT}
-# The most that a field may hold. Those not listed are bytes, and none is negative.
-_MOST = {
-    "extended": 1,
-    "id": 0x1FFFFFFF,
-    "forms": (2 << t.REMOTE_FORM) - 1,
-    "width": FD_BYTES,
-    "cyclic": 1,
-    "allowance": s.MAX_ALLOWANCE,
-    "shift": 24,
-    "hold": 0xFFFE,
-    "counter_shift": 7,
-    "counter_modulus": 256,
-    "checksum": checksums.KINDS - 1,
-    "checksum_shift": 4,
-    "pages": MAX_PAGES + 1,
-    **dict.fromkeys(("period", "jitter", "tolerance", "spacing"), MAX_PERIOD),
-    **dict.fromkeys(("stale", "silence", "first_page", "first_rule", "first_limit"), NEVER),
-    "limits": 8 * FD_BYTES,
-}
+
+def _todays_checks() -> dict[str, Any]:
+    return {c.name: {"version": c.version, "constants": registry.constants(c)} for c in CHECKS}
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """`names` and `signals` come from a DBC, and have one entry per message."""
+    """`names` and `signals` come from a DBC, and have one entry per message.
 
-    tables: t.Tables
+    `checks` holds the version and the constants of each check that it was learned for.
+    """
+
+    tables: Tables
     channels: tuple[str, ...]
     names: tuple[str, ...]
     signals: tuple[tuple[Signal, ...], ...]
+    checks: Mapping[str, Any] = field(default_factory=_todays_checks)
 
     @cached_property
     def directory(self) -> NDArray[np.int64]:
-        return t.build_directory(self.tables.messages)
+        return keys.build_directory(self.tables.messages)
 
     @cached_property
     def width(self) -> int:
@@ -61,30 +50,75 @@ class Profile:
     def timed(self) -> bool:
         return bool(self.tables.messages["period"].any())
 
+    @property
+    def changed_checks(self) -> list[str]:
+        """Those that no longer measure as they did in training."""
+        today = _todays_checks()
+        return [
+            name
+            for name, then in self.checks.items()
+            if name not in today
+            or then["version"] != today[name]["version"]
+            or any(today[name]["constants"].get(k, v) != v for k, v in then["constants"].items())
+        ]
+
     def find(self, frames: Frames) -> NDArray[np.int32]:
         """Each frame's message, or -1. The frames' channels must be numbered like the profile's."""
-        return t.find_messages(self.directory, frames.channel, frames.flags, frames.id)
+        return keys.find_messages(self.directory, frames.channel, frames.flags, frames.id)
+
+    def subject(self, index: int) -> str:
+        """A message as the user knows it: 0x316 EMS1."""
+        message = self.tables.messages[index]
+        return f"{format_id(message['id'], message['extended'])} {self.names[index]}".rstrip()
+
+    def sighting(self, record: np.void, payload: bytes) -> Sighting:
+        frame = plain(record)
+        known = frame.message != NO_MESSAGE
+        message = plain(self.tables.messages[frame.message]) if known else None
+        return Sighting(self, message, frame, payload.ljust(FD_BYTES, b"\0"))
+
+    def findings(self, record: np.void, payload: bytes) -> list[str]:
+        """What each check has to say of a frame, from its record."""
+        seen = self.sighting(record, payload)
+        return [text for check in CHECKS if check.describe for text in check.describe(seen)]
+
+    def reason(self, record: np.void, payload: bytes) -> str:
+        """Why a frame was flagged."""
+        if (index := int(record["message"])) == NO_MESSAGE:
+            subject = format_id(record["id"], record["flags"] & EXTENDED)
+        else:
+            subject = self.subject(index)
+        findings = "; ".join(self.findings(record, payload))
+        return f"{subject} {findings or 'resembles a known attack'}"
 
     def arrays(self) -> dict[str, np.ndarray]:
+        tables = self.tables._asdict()
         return {
-            name: getattr(self.tables, name).view("<i4").reshape(-1, record.itemsize // 4)
-            for name, record in _RECORDS.items()
+            f"{t}.{name}": tables[t][name] for t, columns in COLUMNS.items() for name in columns
         }
 
     def texts(self) -> dict[str, Any]:
         signals = [[asdict(signal) for signal in group] for group in self.signals]
-        return {"channels": self.channels, "names": self.names, "signals": signals}
+        named = {"channels": self.channels, "message_names": self.names, "signals": signals}
+        return named | {"checks": self.checks}
 
     @classmethod
-    def restore(cls, arrays: dict[str, np.ndarray], texts: dict[str, Any]) -> "Profile":
+    def restore(cls, arrays: Mapping[str, np.ndarray], texts: dict[str, Any]) -> "Profile":
         """The inverse of `arrays` and `texts`. Raises ValueError unless safe for the kernels."""
-        tables = t.with_senders(*(_records(arrays[name], kind) for name, kind in _RECORDS.items()))
-        channels, names = _strings(texts["channels"]), _strings(texts["names"])
+        tables = registry.TableTuple(*(_table(table, arrays) for table in COLUMNS))
+        channels, names = _strings(texts["channels"]), _strings(texts["message_names"])
         signals = tuple(tuple(_signal(**entry) for entry in group) for group in texts["signals"])
+        _require(
+            [
+                isinstance(c["constants"], dict) and c["version"] is not None
+                for c in texts["checks"].values()
+            ],
+            "checks",
+        )
         _require(len(names) == len(signals) == len(tables.messages), "names")
         _require(len(set(channels)) == len(channels) <= MAX_CHANNELS, "channels")
         _check_links(tables, len(channels))
-        return cls(tables, channels, names, signals)
+        return cls(tables, channels, names, signals, texts["checks"])
 
 
 def _require(holds: object, what: str) -> None:
@@ -92,11 +126,14 @@ def _require(holds: object, what: str) -> None:
         raise ValueError(f"the profile's {what} are not valid")
 
 
-def _records(array: np.ndarray, record: np.dtype) -> np.ndarray:
-    _require(array.dtype == np.int32 and array.shape[1:] == (record.itemsize // 4,), "tables")
-    records = np.array(array, order="C").reshape(-1).view(record)
-    for name in record.names or ():
-        _require((records[name] >= 0) & (records[name] <= _MOST.get(name, 255)), f"{name} values")
+def _table(table: str, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Columns that the file lacks keep their defaults, which leave newer checks off."""
+    stored = {n.partition(".")[2]: a for n, a in arrays.items() if n.startswith(f"{table}.")}
+    records = registry.blank(table, max(map(np.size, stored.values()), default=0))
+    for name, values in stored.items():
+        _require(name in COLUMNS[table] and values.shape == records.shape, f"{table} columns")
+        _require((values >= 0) & (values <= COLUMNS[table][name].most), f"{name} values")
+        records[name] = values
     return records
 
 
@@ -113,20 +150,13 @@ def _signal(
     return Signal(name, tuple(bits), bool(signed), float(scale), tuple(map(int, mux_values)))
 
 
-def _laid_end_to_end(firsts: np.ndarray, sizes: np.ndarray, total: int) -> bool:
-    return sizes.sum() == total and np.array_equal(firsts, np.cumsum(sizes) - sizes)
-
-
-def _check_links(tables: t.Tables, channels: int) -> None:
-    messages, pages, rules, limits, _ = tables
-    _require(0 < len(messages) <= MAX_MESSAGES, "messages")
-    _require(np.diff(t.message_keys(messages)) > 0, "IDs")
-    _require(messages["channel"] < channels, "channels")
-    for name in ("counter_byte", "checksum_byte", "mux_byte"):
-        _require(messages[name] < np.maximum(messages["width"], 1), f"{name} values")
-    _require(messages["pages"] > 0, "pages")
-    _require(_laid_end_to_end(messages["first_page"], messages["pages"], len(pages)), "pages")
-    widths = np.repeat(messages["width"], messages["pages"])
-    _require(_laid_end_to_end(pages["first_rule"], widths, len(rules)), "rules")
-    _require(_laid_end_to_end(pages["first_limit"], pages["limits"], len(limits)), "limits")
-    _require(limits["byte"] < np.repeat(widths, pages["limits"]), "limits")
+def _check_links(tables: Tables, channels: int) -> None:
+    _require(0 < len(tables.messages) <= MAX_MESSAGES, "messages")
+    _require(np.diff(keys.message_keys(tables.messages)) > 0, "IDs")
+    _require(len(tables.channels) == channels, "channels")
+    for table, run in RUNS.items():
+        owner = getattr(tables, run.owner)
+        _require(owner[run.first] == firsts(owner[run.length]), table)
+        _require(owner[run.length].sum() == registry.rows_in(tables, table), table)
+    for check in CHECKS:
+        _require(not check.is_valid or check.is_valid(tables), f"tables of the {check.name} check")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from iceman_edge.ensemble.tables import as_rows, distinct
-from iceman_edge.levels import ATTACK, EVASION
+from iceman_edge.levels import is_urgent
 from iceman_edge.regions import search
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
@@ -33,6 +33,11 @@ PROVED, EVADABLE, CONFLICT, UNDECIDED, MISSED = Status
 @dataclass(frozen=True, eq=False)
 class Certificate:
     status: NDArray[np.uint8]  # per attack row
+
+    @property
+    def exposed(self) -> NDArray[np.bool_]:
+        """Which rows are caught as they are, but not proved to stay so."""
+        return (self.status != PROVED) & (self.status != MISSED)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -65,4 +70,4 @@ def certify(
 
 
 def _caught(grader: Grader, rows: ArrayLike) -> NDArray[np.bool_]:
-    return np.isin(grader.levels(rows), (ATTACK, EVASION))
+    return is_urgent(grader.levels(rows))

@@ -1,6 +1,7 @@
 """From a row of features to its level."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +53,19 @@ class Grader:
 
     def levels(self, rows: ArrayLike) -> NDArray[np.uint8]:
         return levels_of(self.program, as_rows(rows, self.n_features))
+
+    def placed(self, places: Sequence[int], n_features: int) -> "Grader":
+        """The same grader on longer rows, in which its feature f stands at `places[f]`."""
+        require(len(set(places)) == len(places) == self.n_features, "features and trees differ")
+
+        def moved(trees: Ensemble) -> Ensemble:
+            feature = np.where(
+                trees.feature < 0, trees.feature, np.take(places, trees.feature, mode="clip")
+            )
+            return replace(trees, feature=feature, n_features=n_features)
+
+        regions = (part.placed(places, n_features) for part in (self.evasions, self.false_alarms))
+        return Grader(moved(self.ensemble), next(regions), next(regions), moved(self.shortcuts))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {

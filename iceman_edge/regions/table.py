@@ -1,6 +1,6 @@
 """Counterexample regions: joint boxes, and the paper's weighted per-feature intervals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -80,6 +80,19 @@ class Regions:
     def with_score(self, intervals: ArrayLike, weights: ArrayLike, threshold: int) -> "Regions":
         table = ints(intervals).reshape(-1, 3)
         return replace(self, intervals=table, weights=ints(weights), threshold=int(threshold))
+
+    def placed(self, places: Sequence[int], n_features: int) -> "Regions":
+        """See `Grader.placed`. The other features are free."""
+
+        def widened(columns: Ints, free: int) -> Ints:
+            wide = np.full((*columns.shape[:-1], n_features), free, np.int32)
+            wide[..., places] = columns
+            return wide
+
+        intervals = np.column_stack([np.take(places, self.intervals[:, 0]), self.intervals[:, 1:]])
+        boxes = (widened(self.low, LOWEST), widened(self.high, HIGHEST), widened(self.origin, 0))
+        intervals = intervals[np.argsort(intervals[:, 0], kind="stable")]
+        return Regions(*boxes, self.support, intervals, widened(self.weights, 0), self.threshold)
 
     @property
     def n_features(self) -> int:

@@ -155,7 +155,7 @@ def _byte_table(places: list[dict[str, Any]]) -> Table:
         {
             "byte": str(at),
             "value": f"{place['value']:02X}",
-            "last believed": "" if place.get("before") is None else f"{place['before']:02X}",
+            "last accepted": "" if place.get("before") is None else f"{place['before']:02X}",
             "in training": "-".join(f"{end:02X}" for end in dict.fromkeys(place.get("range", ()))),
             "remarks": ", ".join(place.get("remarks", ())),
             "signals": ", ".join(place["signals"]),

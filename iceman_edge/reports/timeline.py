@@ -9,7 +9,7 @@ from iceman_edge.alerts.incidents import Incident
 from iceman_edge.checks.silence import LOG_GAP
 from iceman_edge.frames import SECOND, Frames, format_id
 from iceman_edge.levels import NAMES
-from iceman_edge.profile.tables import frame_keys, key_of
+from iceman_edge.profile.keys import frame_keys, key_of
 
 BINS = 400
 SILENCE = len(NAMES)  # the column after the levels

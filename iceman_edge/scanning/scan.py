@@ -15,12 +15,10 @@ from iceman_edge.captures import read_batches
 from iceman_edge.captures.omissions import Omissions
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import BusFeatures, FlowFeatures, FrameFeatures
 from iceman_edge.detector.monitor import Monitor, Update
 from iceman_edge.errors import InputError, describe
 from iceman_edge.files import StrPath
-from iceman_edge.flows.table import read_flows
-from iceman_edge.frames import CLASSIC_BYTES, ERROR, Frames
+from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import NAMES
 
 if TYPE_CHECKING:
@@ -102,8 +100,8 @@ class Scanner:
             from iceman_edge.evaluation.survey import Collector
 
             collector = Collector(self.detector, result.file, self.channel_map)
-        if isinstance(self.detector.features, FlowFeatures):
-            self._scan_flows(self.detector.features, result, write_levels, collector)
+        if self.detector.features.noun == "flow":
+            self._scan_flows(result, write_levels, collector)
         else:
             closing = self._scan_frames(result, write_levels, announce, collector)
         if collector:
@@ -149,13 +147,12 @@ class Scanner:
 
     def _scan_flows(
         self,
-        features: FlowFeatures,
         result: Result,
         write_levels: Callable[[bytes], object] | None,
         collector: "Collector | None",
     ) -> None:
         try:
-            table = read_flows(result.file, self.options, features.names, features.categories)
+            table = self.detector.features.read(result.file, self.options)
         except (InputError, OSError) as error:
             result.error = describe(error)
             return
@@ -167,23 +164,10 @@ class Scanner:
             collector.add_flows(table, levels)
 
     def _notes(self, result: Result, monitor: Monitor, longest: int) -> list[str]:
-        features, notes = self.detector.features, []
-        if isinstance(features, BusFeatures):
-            if not result.timed:
-                notes.append("it has no timestamps, so timing is not checked")
-            elif monitor.coarse_clock:
-                notes.append("its clock is too coarse, so timing is not checked")
-            elif not features.profile.timed:
-                notes.append(
-                    "the detector was trained without timestamps, so timing is not checked"
-                )
+        notes = monitor.caveats(result.timed, longest)
         if monitor.clock_jumps:
             jumps = counted(monitor.clock_jumps, "time")
             notes.append(f"its clock jumped back {jumps}, and timing started afresh")
-        if isinstance(features, FrameFeatures) and longest > max(features.width, CLASSIC_BYTES):
-            notes.append(
-                f"it has frames of {longest} bytes, but the detector reads {features.width}"
-            )
         return notes
 
     def _map_notes(self, channels: tuple[str, ...]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from iceman_edge.frames import EXTENDED, REMOTE, UNTIMED_SPACING, Frames
 from iceman_edge.profile.clocks import unbroken_stretches
-from iceman_edge.profile.tables import frame_keys, group_rows
+from iceman_edge.profile.keys import frame_keys, group_rows
 
 _EPISODE = 12  # real frames of one ID that an attack runs beside
 _REST = 24  # and that pass before the next, for the tracker to settle

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iceman_edge.checks.checksums import CRC_TABLES
+from iceman_edge.checks.checksum import CRC_TABLES
 from iceman_edge.frames import SECOND, Frames
 
 DBC = Path(__file__).with_name("vehicle.dbc")

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
-from iceman_edge.alerts.incidents import QUIET
+from iceman_edge.alerts.incidents import count_incidents
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.frames import SECOND, UNTIMED_SPACING
+from iceman_edge.levels import ATTACK
 from iceman_edge.regions.grader import Grader
-from iceman_edge.training.material import QuietTraffic
+from iceman_edge.training.sets import QuietTraffic
 
 HOUR = 3600
 # One odd frame must not be allowed to buy silence at the price of the whole detector.
@@ -26,10 +27,12 @@ def hourly_bound(incidents: int, seconds: float) -> float:
 
 def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
     clock = quiet.time if quiet.seconds else UNTIMED_SPACING * np.arange(len(flagged))
-    keys, clock = np.where(quiet.strangers, -1, quiet.keys)[flagged], clock[flagged]
-    order = np.argsort(keys, kind="stable")
-    follows = (np.diff(keys[order]) == 0) & (np.abs(np.diff(clock[order])) <= QUIET)
-    return len(keys) - int(follows.sum())
+    channels, levels = quiet.keys >> 32, np.full(len(flagged), ATTACK, np.uint8)
+    columns = (clock, levels, quiet.keys & 0xFFFFFFFF, quiet.strangers)
+    return sum(
+        count_incidents(*(column[flagged & (channels == channel)] for column in columns))
+        for channel in np.unique(channels[flagged])
+    )
 
 
 def _allowed(quiet: QuietTraffic, per_hour: float) -> float:

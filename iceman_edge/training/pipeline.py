@@ -26,11 +26,11 @@ from iceman_edge.regions.certificate import certify
 from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.regions.table import MAX_BOXES
 from iceman_edge.training import columns as model_columns
-from iceman_edge.training.bus_material import bus_material
+from iceman_edge.training.bus_set import bus_set
 from iceman_edge.training.calibration import calibrate, measure
 from iceman_edge.training.inputs import Source, gather
-from iceman_edge.training.material import Material, join, seconds_of, select, thinned, unmoved
-from iceman_edge.training.row_material import flow_material, frame_material
+from iceman_edge.training.row_sets import flow_set, frame_set
+from iceman_edge.training.sets import TrainingSet, join, seconds_of, select, thinned, unmoved
 
 FEATURES = ("bus", "frame")
 DEPTHS = {"xgboost": 6, "forest": 10}
@@ -73,18 +73,18 @@ def train(
     if database and (features != "bus" or isinstance(data[0], FlowTable)):
         raise InputError("a DBC serves the bus features only")
     if isinstance(data[0], FlowTable):
-        material = flow_material(data, budget)
+        prepared = flow_set(data, budget)
     elif features == "frame":
-        material = frame_material(FrameFeatures.fitting(data), data, budget, random)
+        prepared = frame_set(FrameFeatures.fitting(data), data, budget, random)
     else:
-        material = bus_material(data, database, budget, random, rule == "paper")
+        prepared = bus_set(data, database, budget, random, rule == "paper")
 
     report = {"model": model, "seed": int(seed), "data": _describe(data)}
     target = float(false_alarms) if rule == "certified" else None
 
     def build(shape: Shape) -> Detector:
-        ensemble = _fit(material, model, shape.trees, shape.depth, seed)
-        return _finish(ensemble, material, budget, rule, target, shape.max_regions, seed, report)
+        ensemble = _fit(prepared, model, shape.trees, shape.depth, seed)
+        return _finish(ensemble, prepared, budget, rule, target, shape.max_regions, seed, report)
 
     with progress("Fitting and hardening"):
         return fit_within(build, Shape(trees, depth, max_regions), max_flash, max_ram)
@@ -115,20 +115,20 @@ def harden(
     if isinstance(loaded[0], FlowTable):
         names = model_columns.flow_columns(native, columns, loaded[0])
         tables = [table.aligned(names, {}) for table in loaded]
-        material = flow_material(tables, budget)
+        prepared = flow_set(tables, budget)
     else:
         features = FrameFeatures(model_columns.frame_columns(native, columns), loaded[0].channels)
         random = np.random.default_rng(seed)
-        material = frame_material(features, loaded, budget, random)
+        prepared = frame_set(features, loaded, budget, random)
     with progress("Importing and hardening"):
-        rows = np.concatenate([material.training.rows, material.held_out.rows])
-        ensemble = imports.convert(native, rows, material.features.kind == "flow", attack_class)
+        rows = np.concatenate([prepared.fitted.rows, prepared.held_out.rows])
+        ensemble = imports.convert(native, rows, prepared.features.kind == "flow", attack_class)
         report = {
             "model": f"imported from {native.library}",
             "seed": int(seed),
             "data": _describe(loaded),
         }
-        return _finish(ensemble, material, budget, rule, None, max_regions, seed, report)
+        return _finish(ensemble, prepared, budget, rule, None, max_regions, seed, report)
 
 
 def _check_choices(
@@ -150,12 +150,12 @@ def _describe(data: Sequence[Frames | FlowTable]) -> dict[str, Any]:
     }
 
 
-def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> Ensemble:
+def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -> Ensemble:
     """Fit again, with more weight on them, while harmless rows are flagged."""
-    training, kind = select(material.training, material.weights > 0), material.features.kind
-    examples = join([training, unmoved(material.harmless)])
+    training, kind = select(prepared.fitted, prepared.weights > 0), prepared.features.kind
+    examples = join([training, unmoved(prepared.harmless)])
     weights = np.full(len(examples), float(_HARMLESS_WEIGHT))
-    weights[: len(training)] = material.weights[material.weights > 0]
+    weights[: len(training)] = prepared.weights[prepared.weights > 0]
     settings: dict[str, Any] = {
         "model": model,
         "trees": trees,
@@ -169,7 +169,7 @@ def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> E
         ensemble = fit(
             examples.rows, examples.attack, weights=weights, monotone=monotone, **settings
         )
-        flagged = ensemble.predict(material.harmless)
+        flagged = ensemble.predict(prepared.harmless)
         if not flagged.any():
             break
         weights[len(training) :][flagged] *= _HARMLESS_WEIGHT
@@ -178,7 +178,7 @@ def _fit(material: Material, model: str, trees: int, depth: int, seed: int) -> E
 
 def _finish(
     fitted: Ensemble,
-    material: Material,
+    prepared: TrainingSet,
     budget: Budget,
     rule: str,
     false_alarms: float | None,
@@ -186,43 +186,43 @@ def _finish(
     seed: int,
     report: dict[str, Any],
 ) -> Detector:
-    ensemble, held_out, quiet = fitted, material.held_out, material.quiet
+    ensemble, held_out, quiet = fitted, prepared.held_out, prepared.quiet
     if quiet and false_alarms is not None:
         ensemble = calibrate(fitted, quiet, held_out.rows[held_out.attack], false_alarms)
-    harmless = material.harmless[~ensemble.predict(material.harmless)]
-    training = join([material.training, unmoved(harmless), material.feared])
+    harmless = prepared.harmless[~ensemble.predict(prepared.harmless)]
+    training = join([prepared.fitted, unmoved(harmless), prepared.must_catch])
     grader, hardening = rules.harden(
         ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
     )
     known = join([training, held_out])
     if "conflicts" in hardening:
-        hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, material)
-    seen = join([material.training, held_out])
+        hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, prepared)
+    seen = join([prepared.fitted, held_out])
     grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
     report = report | {
-        "synthetic_attacks": material.synthetic,
+        "synthetic_attacks": prepared.synthetic,
         "calibration": measure(fitted, grader, quiet, false_alarms) if quiet else None,
         "hardening": hardening,
         "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }
-    return Detector(material.features, grader, budget, report)
+    return Detector(prepared.features, grader, budget, report)
 
 
 def _commonest(
-    conflicts: list[dict[str, int]], rows: np.ndarray, material: Material
+    conflicts: list[dict[str, int]], rows: np.ndarray, prepared: TrainingSet
 ) -> list[dict[str, Any]]:
     """Conflicts by their values, not their row numbers. Rows that differ only in budget are one."""
     counts: Counter[tuple[tuple[int, ...], ...]] = Counter()
     for conflict in conflicts:
         counts[tuple(rows[conflict["attack"]]), tuple(rows[conflict["clean"]])] += conflict["rows"]
     return [
-        {"attack": _named(material, attack), "clean": _named(material, clean), "rows": count}
+        {"attack": _named(prepared, attack), "clean": _named(prepared, clean), "rows": count}
         for (attack, clean), count in counts.most_common(_CONFLICTS_KEPT)
     ]
 
 
-def _named(material: Material, row: Sequence[int]) -> dict[str, float]:
+def _named(prepared: TrainingSet, row: Sequence[int]) -> dict[str, float]:
     """The features of a row that are not zero."""
     keys = np.array(row, np.int32)
-    values = floats.decode(keys) if material.features.kind == "flow" else keys
-    return {name: v for name, v in zip(material.features.names, values.tolist(), strict=True) if v}
+    values = floats.decode(keys) if prepared.features.kind == "flow" else keys
+    return {name: v for name, v in zip(prepared.features.names, values.tolist(), strict=True) if v}

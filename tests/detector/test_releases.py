@@ -2,18 +2,95 @@
 
 from pathlib import Path
 
-from iceman_edge import Budget, Detector, read_capture
+import numpy as np
+import pytest
+
+from iceman_edge import Budget, Detector, InputError, read_capture, read_flows
+from iceman_edge.checks.registry import FEATURES
+from iceman_edge.detector import container
 from iceman_edge.detector.summary import format_summary
+from iceman_edge.levels import is_urgent
+from tests.firmware.parts import random_grader
+from tests.vehicles import detector as todays_detector
 
-HERE = Path(__file__).parent
+RELEASED = Path(__file__).with_name("released")
 
 
-def test_a_version_1_file_of_the_demo_gives_the_levels_that_it_gave():
-    detector = Detector.load(HERE / "version1.iceman")
-    levels = detector.score(read_capture(HERE / "version1.log.gz"))
-    assert "".join(map(str, levels)) == "".join((HERE / "version1.levels").read_text().split())
-    assert set(levels) == {0, 1, 2}
-    assert detector.hash == "b916f03756777832a795650b801b85865f0461ee169031192f5b1dc2f890e805"
-    assert (detector.budget, detector.features.profile.names[1]) == (Budget(4, 0.1), "Wheels")
-    assert detector.report["certificate"]["proved"] == 19_088
-    assert "Certificate" in format_summary(detector)
+def opened(kind):
+    detector = Detector.load(RELEASED / f"1-{kind}.iceman")
+    if kind == "flow":
+        return detector, read_flows(RELEASED / "flows.csv")
+    return detector, read_capture(RELEASED / "attacked.log.gz")
+
+
+@pytest.mark.parametrize(
+    ("kind", "digest", "proved"),
+    [
+        ("dbc", "b916f03756777832", 19_088),
+        ("bus", "a60fbb1e614145da", 9181),
+        ("frame", "6b93d2d47d777c94", 5043),
+        ("flow", "1b1df3b3726d716d", 307),
+    ],
+)
+def test_a_version_1_file_gives_the_levels_that_it_gave(tmp_path, kind, digest, proved):
+    detector, data = opened(kind)
+    levels = detector.score(data)
+    released = np.array(list("".join((RELEASED / f"1-{kind}.levels").read_text().split())), int)
+    differs = levels != released
+    if profile := detector.features.profile:
+        # A wrong checksum used to be excused by a bit that never changed in training.
+        checksummed = profile.tables.messages["checksum"][profile.find(data)] > 0
+        assert differs.mean() < 0.02
+        assert is_urgent(levels).sum() >= is_urgent(released).sum()
+        differs &= ~checksummed
+    assert not differs.any()
+    assert len(set(levels)) == 3
+    assert (detector.hash[:16], detector.report["certificate"]["proved"]) == (digest, proved)
+    detector.save(tmp_path / "again.iceman")
+    again = Detector.load(tmp_path / "again.iceman")
+    assert (detector.format, again.format, again.report) == (1, 2, detector.report)
+    assert np.array_equal(again.score(data), levels)
+    for one in (detector, again):
+        assert ("VOID" in format_summary(one)) == (kind in ("bus", "dbc"))
+
+
+def test_a_version_1_file_keeps_its_profile_trees_and_regions():
+    detector, _ = opened("dbc")
+    texts, arrays = container.unpack((RELEASED / "1-dbc.iceman").read_bytes())
+    profile, grader = detector.features.profile, detector.grader
+    assert (detector.budget, list(profile.names)) == (Budget(4, 0.1), texts["features"]["names"])
+    assert [s.name for s in profile.signals[1]] == [
+        s["name"] for s in texts["features"]["signals"][1]
+    ]
+    assert np.array_equal(profile.tables.messages["period"], arrays["messages"][:, 6])
+    assert np.array_equal(profile.tables.messages["pages"], arrays["messages"][:, -1])
+    assert np.array_equal(profile.tables.rules["far"], arrays["rules"][:, -1])
+    assert np.array_equal(grader.ensemble.value, arrays["ensemble.value"])
+    assert np.array_equal(grader.evasions.support, arrays["evasions.support"])
+
+
+def test_features_are_matched_by_name():
+    random, places = np.random.default_rng(0), [5, 0, 3, 6]
+    grader = random_grader(random, [15] * 4)
+    rows = random.integers(16, size=(5000, 8))
+    assert np.array_equal(grader.placed(places, 8).levels(rows), grader.levels(rows[:, places]))
+    assert len(set(grader.levels(rows[:, places]))) == 4
+
+
+def rewritten(tmp_path, change):
+    todays_detector().save(path := tmp_path / "car.iceman")
+    texts, arrays = container.unpack(path.read_bytes())
+    change(texts["features"])
+    path.write_bytes(container.pack(texts, arrays))
+    return Detector.load(path)
+
+
+def test_a_changed_constant_voids_the_certificate(tmp_path):
+    assert "VOID" not in format_summary(rewritten(tmp_path, lambda features: None))
+    changed = rewritten(tmp_path, lambda f: f["checks"]["schedule"]["constants"].update(SURPLUS=5))
+    assert "VOID, as these checks have been corrected since: schedule." in format_summary(changed)
+
+
+def test_a_feature_of_a_later_release_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not valid"):
+        rewritten(tmp_path, lambda features: features.update(names=["new", *FEATURES[1:]]))

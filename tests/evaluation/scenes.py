@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from iceman_edge.checks import signs
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FlowFeatures, FrameFeatures
@@ -32,9 +32,14 @@ def boxes(count, *entries):
 @cache
 def bus_detector(dbc=vehicle.DBC):
     profile = learn_profile([vehicle.simulate(40)], dbc and read_dbc(dbc))
-    weights = {signs.UNKNOWN_ID: 100, signs.EARLY: 40, signs.WILD_BYTES: 20, signs.JUMPS: 5}
-    trees = [(sign, 0, 0, weight) for sign, weight in weights.items()]
-    return Detector(BusFeatures(profile), Grader(Ensemble.from_trees(trees, -30, signs.COUNT)))
+    weights = {
+        FEATURES.index("unknown_id"): 100,
+        FEATURES.index("early"): 40,
+        FEATURES.index("far_bytes"): 20,
+        FEATURES.index("jumps"): 5,
+    }
+    trees = [(feature, 0, 0, weight) for feature, weight in weights.items()]
+    return Detector(BusFeatures(profile), Grader(Ensemble.from_trees(trees, -30, len(FEATURES))))
 
 
 @cache

@@ -9,7 +9,7 @@ from iceman_edge import Budget, Detector, Frames, InputError
 from iceman_edge.attacker import bus_attack
 from iceman_edge.budgets.budget_file import as_budget
 from iceman_edge.budgets.spans import confined
-from iceman_edge.checks import signs
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.ensemble import floats
 from iceman_edge.ensemble.model import Ensemble
@@ -17,14 +17,14 @@ from iceman_edge.ensemble.tables import ints
 from iceman_edge.evaluation.attack import attack, labels_of, plain
 from iceman_edge.frames import ERROR, FD
 from iceman_edge.levels import is_urgent
-from iceman_edge.profile.tables import frame_keys, group_rows
-from iceman_edge.regions.certificate import EVADABLE, MISSED, PROVED
+from iceman_edge.profile.keys import frame_keys, group_rows
+from iceman_edge.regions.certificate import EVADABLE, MISSED, PROVED, Certificate
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
 from iceman_edge.simulation import vehicle
 from iceman_edge.simulation.synthesis import with_attacks
-from tests.bus.test_bounds import changed, pick
+from tests.checks.test_bounds import measured, measured_at_random, pick
 from tests.evaluation.attacked import bus_detector, drive, flow_detector, flows, frames_of
 
 QUICK = 0.1
@@ -53,7 +53,7 @@ def random_evasions(detector, frames, budget, rounds):
     """For each of some random rewritings, which attack frames it gets past the detector."""
     random = np.random.default_rng(0)
     reach = budget.reach(frames, frames.attack, getattr(detector.features, "profile", None))
-    tries = (detector.score(changed(frames, reach, random)) for _ in range(rounds))
+    tries = (measured_at_random(detector.score, frames, reach, random) for _ in range(rounds))
     return np.array([~is_urgent(levels[frames.attack]) for levels in tries])
 
 
@@ -67,14 +67,18 @@ def assert_certificate_holds(detector, frames, budget):
     assert evasion.evaded.sum() >= (by_chance & ~missed).sum(axis=1).max() > 0
     if detector.features.kind == "bus":
         rows = detector.features.rows(frames)[frames.attack]
-        blind = (Examples(rows, proved, 0 * rows, rows), np.full(len(rows), EVADABLE), QUICK, 0)
-        shifts, payloads = bus_attack.evade(
-            detector.features, detector.grader, frames, budget, *blind
+        blind = (
+            Examples(rows, proved, 0 * rows, rows),
+            Certificate(np.full(len(rows), EVADABLE)),
+            QUICK,
+            0,
         )
-        moved = replace(frames, time=frames.time.copy(), data=frames.data.copy())
-        moved.time[frames.attack] += shifts
-        moved.data[frames.attack] = payloads
-        evaded = ~is_urgent(detector.score(moved)[frames.attack])
+        shifts, payloads = bus_attack.evade(
+            detector.features.profile, detector.grader, frames, budget, *blind
+        )
+        moves, data = np.zeros(len(frames), np.int64), frames.data.copy()
+        moves[frames.attack], data[frames.attack] = shifts, payloads
+        evaded = ~is_urgent(measured(detector.score, frames, moves, data)[frames.attack])
         assert (evaded & ~missed).any()
         assert not (evaded & proved).any()
 
@@ -131,9 +135,9 @@ def test_a_capture_without_times_changes_only_in_its_bytes():
     assert_within_budget(bus_detector(), frames, Budget(), evasion)
 
 
-def flags_on(sign):
-    """The simulated vehicle's detector, with one tree that flags any trace of one sign."""
-    ensemble = Ensemble.from_trees([(sign, 0, -1, 1)], 0, signs.COUNT)
+def flags_on(feature):
+    """The simulated vehicle's detector, with one tree that flags any trace of one feature."""
+    ensemble = Ensemble.from_trees([(feature, 0, -1, 1)], 0, len(FEATURES))
     return replace(bus_detector(), grader=Grader(ensemble))
 
 
@@ -147,13 +151,13 @@ def test_the_attacker_finds_a_valid_crc():
     frames, rows = masquerade(vehicle.STEERING, 30)
     frames.data[rows, 4] ^= 0x80
     budget = Budget(255, 0)
-    counts = attack(flags_on(signs.WRONG_CHECKSUM), frames, budget, QUICK).counts
+    counts = attack(flags_on(FEATURES.index("wrong_checksum")), frames, budget, QUICK).counts
     assert (counts["caught"], counts["evaded"]) == (30, 30)
 
 
 def test_the_attacker_moves_earlier_frames_to_set_up_a_later_one():
     frames, rows = masquerade(vehicle.GEARBOX, 6)
-    detector = flags_on(signs.JUMPS)
+    detector = flags_on(FEATURES.index("jumps"))
     profile = detector.features.profile
     page = profile.tables.messages["first_page"][profile.find(frames[rows])[0]]
     step = profile.tables.rules["step"][profile.tables.pages["first_rule"][page] + 1]

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import write_capture
-from iceman_edge.checks import signs
 from iceman_edge.detector.detector import Detector
 from iceman_edge.evaluation.explanation_text import chart_lines
-from iceman_edge.evaluation.naming import SIGN_MEANINGS
 from iceman_edge.flows.table import write_flows
 from iceman_edge.frames import ERROR, REMOTE, Frames
 from iceman_edge.regions.grader import Grader
@@ -39,10 +37,6 @@ def by_name(part):
     return {feature["name"]: feature for feature in part["features"]}
 
 
-def test_every_bus_feature_has_a_meaning():
-    assert set(SIGN_MEANINGS) == set(signs.NAMES)
-
-
 def test_the_whole_capture_is_explained_by_what_flagged_most_of_it(iceman, saved):
     files = saved(scenes.bus_detector(), scenes.drive())
     result = answer(iceman("explain", *files, "--json"))
@@ -62,7 +56,7 @@ def test_a_forged_frame_is_explained_in_bytes_and_signals(iceman, saved):
     assert case["base"] + sum(f["shap"] for f in features.values()) == pytest.approx(case["score"])
     assert features["early"]["shap"] == 40
     assert features["early"]["detail"] == "arrived after 1 ms, expected 20 ms"
-    assert "byte 0 (Pressure)" in features["wild_bytes"]["detail"]
+    assert "byte 0 (Pressure)" in features["far_bytes"]["detail"]
     assert "Pressure" in features["jumps"]["detail"]
     frames = scenes.drive()[: case["position"] - 1]
     assert pressure["before"] == frames.data[frames.id == vehicle.BRAKE][-1, 0]

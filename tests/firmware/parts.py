@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from iceman_edge.captures.protocol import FD_LENGTHS
-from iceman_edge.checks import checksums, signs
+from iceman_edge.checks import checksum
+from iceman_edge.checks.check import MOST
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.codegen.records import to_records
 from iceman_edge.codegen.render import generate
 from iceman_edge.detector.detector import Detector
@@ -78,10 +80,10 @@ class Probe:
         self.call("run_frames", records.ctypes, count, ctypes.c_bool(ticking), levels.ctypes)
         return levels
 
-    def signs(self, frames):
+    def features(self, frames):
         records, rows = (
             to_records(self.detector, frames),
-            np.empty((len(frames), signs.COUNT), "u1"),
+            np.empty((len(frames), len(FEATURES)), "u1"),
         )
         self.call("track_frames", records.ctypes, ctypes.c_size_t(len(frames)), rows.ctypes)
         return rows
@@ -135,17 +137,19 @@ def frame_detector(seed=0, **shape):
 
 
 def bus_detector(training, dbc=None):
-    """No fitting: the level is a count of the signs, so that each one shows in it."""
-    trees = [(sign, 0, 0, (sign, 3, 1, 2)) for sign in range(signs.COUNT)]
-    trees[signs.UNKNOWN_ID] = (signs.UNKNOWN_ID, 0, 0, 2)
+    """No fitting: the level is a count of the features, so that each one shows in it."""
+    trees = [(feature, 0, 0, (feature, 3, 1, 2)) for feature in range(len(FEATURES))]
+    trees[FEATURES.index("unknown_id")] = (FEATURES.index("unknown_id"), 0, 0, 2)
 
-    def where(sign):
-        low, high = np.zeros((1, signs.COUNT), np.int32), np.full((1, signs.COUNT), signs.MOST)
-        low[0, sign] = 1
+    def where(feature):
+        low, high = np.zeros((1, len(FEATURES)), np.int32), np.full((1, len(FEATURES)), MOST)
+        low[0, feature] = 1
         return Regions.of_boxes(low, high.astype(np.int32), low, [1])
 
-    ensemble = Ensemble.from_trees(trees, -1, signs.COUNT)
-    grader = Grader(ensemble, where(signs.JUMPS), where(signs.WRONG_CHECKSUM))
+    ensemble = Ensemble.from_trees(trees, -1, len(FEATURES))
+    grader = Grader(
+        ensemble, where(FEATURES.index("jumps")), where(FEATURES.index("wrong_checksum"))
+    )
     return Detector(BusFeatures(learn_profile([training], dbc)), grader)
 
 
@@ -173,12 +177,12 @@ def fd_traffic(seconds, seed):
         data[:, 0], data[:, 1], data[:, -1] = steps % 16, random.integers(0, 256, len(steps)), 0
         if number % 8 == 5:
             data[:, 0], data[:, 2:5] = steps % 3, steps[:, None] % 3 * 90
-        kind = number % checksums.KINDS
+        kind = number % checksum.KINDS
         for row in data if kind else ():
-            residue = checksums.residue(kind, width - 1, 0, row, width)
-            negated = kind in (checksums.NEGATED_SUM, checksums.NEGATED_NIBBLE_SUM)
+            residue = checksum.residue(kind, width - 1, 0, row, width)
+            negated = kind in (checksum.NEGATED_SUM, checksum.NEGATED_NIBBLE_SUM)
             row[-1] = (
-                -int(residue) % (16 if kind in checksums.NIBBLE_KINDS else 256)
+                -int(residue) % (16 if kind in checksum.NIBBLE_KINDS else 256)
                 if negated
                 else residue
             )

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.reference import reference_ensemble, spark_rows
-from iceman_edge.checks import signs
+from iceman_edge.checks.check import MOST
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.codegen.library import Library
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
@@ -55,9 +56,9 @@ def test_random_graders(tmp_path, limits, shape, packed):
 
 
 def test_bus_features_with_shortcuts(tmp_path):
-    random, limits = np.random.default_rng(2), [signs.MOST] * signs.COUNT
+    random, limits = np.random.default_rng(2), [MOST] * len(FEATURES)
     grader = random_grader(random, limits, boxes=40)
-    grader = with_shortcuts(grader, random.integers(0, 3, (300, signs.COUNT)), max_splits=40)
+    grader = with_shortcuts(grader, random.integers(0, 3, (300, len(FEATURES))), max_splits=40)
     assert len(grader.shortcuts.feature) > 1
     assert agreed_levels(grader, limits, tmp_path, vehicle_detector().features) == {0, 1, 2, 3}
 

@@ -103,8 +103,8 @@ def test_a_stale_header_does_not_compile(tmp_path):
         (parts.frame_detector, "level += is_near", "level += !is_near"),
         (
             parts.vehicle_detector,
-            "frame->time_us - past->time_us",
-            "past->time_us - frame->time_us",
+            "r->frame->time_us - past->time",
+            "past->time - r->frame->time_us",
         ),
         (parts.vehicle_detector, "messages[index].key == key", "messages[index].key != key"),
     ],

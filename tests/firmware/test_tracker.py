@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.checks import checksums, signs
+from iceman_edge.checks import checksum
+from iceman_edge.checks.registry import FEATURES, reset
+from iceman_edge.checks.tracker import Tracker
 from iceman_edge.codegen.records import across_wrap, to_records
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures, FrameFeatures
-from iceman_edge.frames import ERROR, REMOTE, SECOND
+from iceman_edge.frames import ERROR, REMOTE
 from iceman_edge.simulation import vehicle
 from tests.firmware import parts
 from tests.firmware.parts import Probe, mangled
@@ -36,30 +38,33 @@ def case(request):
 def test_features_across_a_clock_wrap(case):
     probe, frames = case
     frames = across_wrap(frames)
-    np.testing.assert_array_equal(probe.signs(frames), probe.detector.features.rows(frames))
+    np.testing.assert_array_equal(probe.features(frames), probe.detector.features.rows(frames))
     np.testing.assert_array_equal(probe.start().levels(frames), probe.detector.score(frames))
 
 
-def test_the_traffic_raises_every_sign(classic, fd):
-    raised = [probe.start().signs(frames).any(axis=0) for probe, frames in (classic, fd)]
+def test_the_traffic_raises_every_feature(classic, fd):
+    raised = [probe.start().features(frames).any(axis=0) for probe, frames in (classic, fd)]
     assert (raised[0] | raised[1]).all()
     messages = fd[0].detector.features.profile.tables.messages
-    assert len(set(messages["checksum"])) >= checksums.KINDS - 1
+    assert len(set(messages["checksum"])) >= checksum.KINDS - 1
     assert messages["mux_mask"].any()
 
 
 def test_frames_without_times(case):
     probe, frames = case
     frames = replace(frames, time=np.zeros_like(frames.time), timed=False)
-    np.testing.assert_array_equal(probe.signs(frames), probe.detector.features.rows(frames))
+    np.testing.assert_array_equal(probe.features(frames), probe.detector.features.rows(frames))
 
 
-def test_reset_is_a_fresh_start(case):
+def test_a_reset_after_lost_frames(case):
     probe, frames = case
-    probe.signs(frames[:9000])
-    probe.call("iceman_reset")
-    rest = frames[9500:]
-    np.testing.assert_array_equal(probe.signs(rest), probe.detector.features.rows(rest))
+    features = probe.detector.features
+    tracker, frames = Tracker(features.profile.tables), features.fitted(frames)
+    for part in (frames[:9000], frames[9500:]):
+        expected = tracker.features(part, features.profile.find(part))
+        np.testing.assert_array_equal(probe.features(part), expected)
+        probe.call("iceman_reset")
+        reset(tracker.state)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -70,15 +75,20 @@ def test_profiles_that_learning_seldom_gives(tmp_path, fd, seed):
     messages = profile.tables.messages.copy()
     for name in ("jitter", "tolerance", "spacing"):
         messages[name] = messages["period"] * random.choice([0, 0.1, 0.4, 1], len(messages))
-    choices = {"patience": [0, 2, 8], "allowance": [0, 3], "burst": [0, 9, 40], "hold": [0, 1, 300]}
-    choices |= {"cyclic": [0, 1, 1], "forms": [0x1FFFF, 0xFF00], "stale": [SECOND, 2**31 - 1]}
+    choices = {
+        "odd_limit": [0, 2, 8],
+        "allowance": [0, 3],
+        "burst": [0, 9, 40],
+        "far_rejections": [0, 1, 300],
+    }
+    choices |= {"cyclic": [0, 1, 1], "forms": [0x1FFFF, 0xFF00]}
     for name, values in choices.items():
         messages[name] = random.choice(values, len(messages))
-    messages["checksum"] = (np.arange(len(messages)) + seed) % checksums.KINDS
+    messages["checksum"] = (np.arange(len(messages)) + seed) % checksum.KINDS
     features = BusFeatures(replace(profile, tables=profile.tables._replace(messages=messages)))
-    found = Probe(Detector(features, probe.detector.grader), tmp_path).signs(frames)
+    found = Probe(Detector(features, probe.detector.grader), tmp_path).features(frames)
     np.testing.assert_array_equal(found, features.rows(frames))
-    assert found[:, signs.REPEAT].any()
+    assert found[:, FEATURES.index("repeat")].any()
 
 
 @pytest.mark.parametrize("kind", ["bus", "frame", "some columns"])

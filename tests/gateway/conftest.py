@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from iceman_edge.checks import signs
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.profile.learning import learn_profile
@@ -15,8 +15,12 @@ from tests.gateway.parts import any_of
 def detector():
     """Flags unknown IDs, and whatever lost frames or a stepped clock would upset."""
     profile = learn_profile([vehicle.simulate(30)])
-    suspicious = (signs.UNKNOWN_ID, signs.EARLY, signs.WRONG_COUNTER)
-    return Detector(BusFeatures(profile), any_of(suspicious, signs.COUNT))
+    suspicious = (
+        FEATURES.index("unknown_id"),
+        FEATURES.index("early"),
+        FEATURES.index("wrong_counter"),
+    )
+    return Detector(BusFeatures(profile), any_of(suspicious, len(FEATURES)))
 
 
 @pytest.fixture

@@ -7,14 +7,16 @@ import pytest
 import iceman_edge
 from iceman_edge import InputError
 from iceman_edge.captures import write_capture
-from iceman_edge.checks import priors, signs
+from iceman_edge.checks.acceptance import MANY_SURPRISES
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.flows.table import FlowTable, write_flows
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.regions.grader import Grader
 from iceman_edge.simulation import vehicle
+from iceman_edge.training import priors
 from iceman_edge.training.calibration import calibrate, hourly_bound, measure
-from iceman_edge.training.material import QuietTraffic
+from iceman_edge.training.sets import QuietTraffic
 from tests.vehicles import detector, during
 
 
@@ -59,7 +61,7 @@ def test_without_labels_the_detector_flags_just_what_the_tracker_doubts():
     rows = priors.least_suspect()[random.integers(len(priors.least_suspect()), size=5000)]
     rows += (random.random(rows.shape) < 0.1) & (rows > 0)
     assert np.isin(detector().grader.levels(rows), (1, 2)).all()
-    assert priors.changes_of_state()[:, signs.STRANGE_BYTES].max() == signs.MANY_DOUBTS - 1
+    assert priors.changes_of_state()[:, FEATURES.index("unseen_bytes")].max() == MANY_SURPRISES - 1
     assert not detector().grader.levels(priors.changes_of_state()).any()
 
 

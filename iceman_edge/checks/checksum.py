@@ -6,6 +6,20 @@ initial values, final XORs and ID terms, which are constant for one message.
 
 import numpy as np
 
+from iceman_edge.checks.check import (
+    Check,
+    Column,
+    Frame,
+    Payload,
+    Payloads,
+    Readings,
+    State,
+    States,
+    Tables,
+)
+from iceman_edge.checks.multiplexer import within_width
+from iceman_edge.checks.traffic import Draft, Traffic
+from iceman_edge.checks.wording import Sighting
 from iceman_edge.jit import inline, kernel
 
 NONE, SUM, NEGATED_SUM, NIBBLE_SUM, NEGATED_NIBBLE_SUM, NIBBLE_XOR, FIRST_CRC = range(7)
@@ -17,6 +31,12 @@ NIBBLE_KINDS = (NIBBLE_SUM, NEGATED_NIBBLE_SUM, NIBBLE_XOR)
 # With fewer distinct payloads, a 4-bit checksum could fit by chance.
 _LEAST_PAYLOADS = 24
 _SAMPLE = 64
+_COLUMNS = {
+    "checksum": Column(KINDS - 1),
+    "checksum_byte": Column(),
+    "checksum_shift": Column(4),
+    "checksum_residue": Column(hex=True),
+}
 
 
 def _crc_table(polynomial: int) -> np.ndarray:
@@ -58,7 +78,13 @@ def _common_residue(kind: int, byte: int, shift: int, payloads: np.ndarray) -> i
     return first
 
 
-def find_checksum(payloads: np.ndarray) -> tuple[int, int, int, int]:
+def learn(tables: Draft, traffic: Traffic) -> None:
+    for at, sent in enumerate(traffic.messages):
+        if len(sent.data) >= _LEAST_PAYLOADS:
+            tables.messages[list(_COLUMNS)][at] = _find(sent.data)
+
+
+def _find(payloads: np.ndarray) -> tuple[int, int, int, int]:
     """The kind, byte, shift and residue of a checksum that every payload has."""
     width = payloads.shape[1]
     spread = payloads[:: max(1, len(payloads) // (8 * _SAMPLE))]
@@ -72,3 +98,61 @@ def find_checksum(payloads: np.ndarray) -> tuple[int, int, int, int]:
                 if varying[byte] and (found := _common_residue(kind, byte, shift, payloads)) >= 0:
                     return kind, byte, shift, found
     return NONE, 0, 0, 0
+
+
+@inline
+def fails(message: np.record, payload: Payload) -> bool:
+    return message.checksum_residue != residue(
+        message.checksum, message.checksum_byte, message.checksum_shift, payload, message.width
+    )
+
+
+@inline
+def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
+    if tables.messages[frame.message].checksum:
+        frame.wrong_checksum = fails(tables.messages[frame.message], payload)
+
+
+@inline
+def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
+    message, exact = tables.messages[frames[0].message], True
+    for b in range(message.width):
+        exact &= payloads[0][b] == payloads[1][b]
+    if message.checksum:
+        frames[0].wrong_checksum = exact and fails(message, payloads[0])
+        frames[1].wrong_checksum = frames[0].wrong_checksum > 0 or not exact
+
+
+def describe(seen: Sighting) -> list[str]:
+    if not seen.frame.wrong_checksum:
+        return []
+    return [f"has a wrong checksum in byte {seen.message.checksum_byte}"]
+
+
+def why_off(tables: Tables) -> np.ndarray:
+    cases = [tables.messages["checksum"] > 0, tables.messages["frames"] < _LEAST_PAYLOADS]
+    return np.select(cases, ["", "too few frames"], "none was found")
+
+
+def _crc_arrays(tables: Tables) -> dict[str, np.ndarray]:
+    """The tables of the polynomials in use, and for each kind of CRC where its own begins."""
+    used = np.isin(np.arange(FIRST_CRC, KINDS), tables.messages["checksum"])
+    starts = 256 * np.maximum(np.cumsum(used) - 1, 0)
+    return {"crc_tables": CRC_TABLES[used], "crc_starts": starts} if used.any() else {}
+
+
+CHECK = Check(
+    "checksum",
+    version=2,
+    features={"wrong_checksum": "a checksum that does not match"},
+    columns={"messages": _COLUMNS},
+    learn=learn,
+    is_valid=lambda tables: within_width(tables, "checksum_byte"),
+    measure=measure,
+    bound=bound,
+    describe=describe,
+    why_off=why_off,
+    optional=True,
+    c_bytes=400,
+    c_arrays=_crc_arrays,
+)

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.budgets.budget import Budget
-from iceman_edge.checks import priors
-from iceman_edge.checks import signs as s
+from iceman_edge.checks.check import MOST
+from iceman_edge.checks.identity import KNOWN_SENDER, STRANGER
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.dbc.database import Database
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.ensemble.tables import Ints, distinct
@@ -23,9 +24,10 @@ from iceman_edge.profile.learning import learn_profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
 from iceman_edge.simulation.synthesis import attacked_samples
-from iceman_edge.training.material import (
-    Material,
+from iceman_edge.training import priors
+from iceman_edge.training.sets import (
     QuietTraffic,
+    TrainingSet,
     clean_part,
     join,
     select,
@@ -37,6 +39,7 @@ from iceman_edge.validation import checked
 FOLDS = 5
 LEAST_FRAMES = 500
 
+_UNKNOWN_ID = FEATURES.index("unknown_id")
 _WARM_UP = 100_000  # frames that the tracker sees before a block of a labelled capture
 _MOVED_CLEAN_SHARE = 0.02
 # A false alarm counts as many missed frames; but a run of them is one surprise, not thousands.
@@ -54,13 +57,13 @@ class _Fold(NamedTuple):
         return join([unmoved(self.clean), *self.made_up, *self.real])
 
 
-def bus_material(
+def bus_set(
     captures: Sequence[Frames],
     dbc: Database | None,
     budget: Budget,
     random: np.random.Generator,
     move_clean: bool,
-) -> Material:
+) -> TrainingSet:
     """With `move_clean`, a sample of the clean rows has budget boxes too."""
     clean = [frames for frames in map(clean_part, captures) if len(frames)]
     if (count := sum(map(len, clean))) < LEAST_FRAMES:
@@ -85,7 +88,7 @@ def bus_material(
             rest = [part for frames in clean for part in _around(frames, fold) if len(part)]
             features = BusFeatures(learn_profile(rest, dbc))
             rows = np.concatenate([features.rows(block) for block in blocks])
-            strangers = rows[:, s.UNKNOWN_ID] == s.STRANGER
+            strangers = rows[:, _UNKNOWN_ID] == STRANGER
             made_up = [
                 _attacks(features, sample, slice(None), budget, random, move_clean)
                 for sample in attacked_samples(blocks, random)
@@ -98,9 +101,9 @@ def bus_material(
     quiet = QuietTraffic.of(blocks, rows, strangers)
     weights = _weights(training, harmless)
     least = priors.least_suspect()
-    most = np.full_like(least, s.MOST)
-    feared = Examples(most, np.ones(len(least), bool), least, most)
-    return Material(whole, training, weights, last.examples(), quiet, harmless, feared, True)
+    most = np.full_like(least, MOST)
+    must_catch = Examples(most, np.ones(len(least), bool), least, most)
+    return TrainingSet(whole, training, weights, last.examples(), quiet, harmless, must_catch, True)
 
 
 def _declares_any(dbc: Database, frames: Frames) -> bool:
@@ -130,7 +133,7 @@ def _attacks(
     movable = frames.attack | (random.random(len(frames)) < _MOVED_CLEAN_SHARE * move_clean)
     rows = features.rows(frames)
     examples = Examples(rows, frames.attack, *features.bounds(frames, budget, movable))
-    wanted = frames.attack | (movable & ~s.are_suspect(rows))
+    wanted = frames.attack | (movable & ~priors.are_suspect(rows))
     return select(examples, np.arange(len(frames))[block][wanted[block]])
 
 
@@ -160,7 +163,7 @@ def _harmless(folds: Sequence[_Fold]) -> Ints:
     clean = np.concatenate([fold.clean for fold in folds])
     clean, harmless = clean[distinct(clean).first], priors.changes_of_state()
     # A known sender's new ID is flagged, unless clean traffic shows that this bus has such frames.
-    lone = s.KNOWN_SENDER * (np.arange(s.COUNT, dtype=np.int32) == s.UNKNOWN_ID)
+    lone = KNOWN_SENDER * (np.arange(len(FEATURES), dtype=np.int32) == _UNKNOWN_ID)
     harmless = np.concatenate([harmless, clean[(clean == lone).all(axis=1)]])
     if real := [examples.rows for fold in folds for examples in fold.real]:
         attacks = np.concatenate(real)

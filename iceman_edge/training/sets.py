@@ -10,7 +10,7 @@ from iceman_edge.detector.features import Features
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.profile.clocks import unbroken_stretches
-from iceman_edge.profile.tables import frame_keys
+from iceman_edge.profile.keys import frame_keys
 from iceman_edge.regions.examples import Examples
 
 _TYPICAL_ROWS = 200_000
@@ -40,18 +40,18 @@ class QuietTraffic:
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
-    """Two parts were never seen: `harmless` rows are taken to be benign, and the boxes of `feared`
-    are to be caught, by regions where the ensemble lets them pass.
+class TrainingSet:
+    """Two parts were never seen: `harmless` rows are taken to be benign, and the boxes of
+    `must_catch` are to be caught, by regions where the ensemble lets them pass.
     """
 
     features: Features
-    training: Examples
+    fitted: Examples
     weights: NDArray[np.float64]
     held_out: Examples
     quiet: QuietTraffic | None
     harmless: Ints
-    feared: Examples
+    must_catch: Examples
     synthetic: bool
 
 

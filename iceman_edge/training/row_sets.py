@@ -14,7 +14,7 @@ from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.regions.examples import Examples
 from iceman_edge.simulation.synthesis import attacked_samples
-from iceman_edge.training.material import Material, QuietTraffic, clean_part, join, select, unmoved
+from iceman_edge.training.sets import QuietTraffic, TrainingSet, clean_part, join, select, unmoved
 
 _HELD_OUT_SHARE = 1 / 3
 
@@ -44,28 +44,30 @@ def _examples(
     return join([examples(data) for data in parts])
 
 
-def _material(
+def _training_set(
     features: FrameFeatures | FlowFeatures, training: Examples, held: Examples
-) -> Material:
+) -> TrainingSet:
     for attack, name in ((True, "attack"), (False, "clean")):
         if not ((training.attack == attack).any() and (held.attack == attack).any()):
             raise InputError(f"too few rows are labelled {name}: one file needs at least 3")
     none = unmoved(held.rows[:0])
-    return Material(features, training, np.ones(len(training)), held, None, none.rows, none, False)
+    return TrainingSet(
+        features, training, np.ones(len(training)), held, None, none.rows, none, False
+    )
 
 
-def flow_material(tables: Sequence[FlowTable], budget: Budget) -> Material:
+def flow_set(tables: Sequence[FlowTable], budget: Budget) -> TrainingSet:
     if any(table.attack is None for table in tables):
         raise InputError("a flow table needs labels to train on; name them with --label-column")
     features = FlowFeatures.fitting(FlowTable.concatenate(tables))
     examples = _examples(features, tables, budget)
     held = np.concatenate([_held_out(_labels(table)) for table in tables])
-    return _material(features, select(examples, ~held), select(examples, held))
+    return _training_set(features, select(examples, ~held), select(examples, held))
 
 
-def frame_material(
+def frame_set(
     features: FrameFeatures, captures: Sequence[Frames], budget: Budget, random: np.random.Generator
-) -> Material:
+) -> TrainingSet:
     """Attacks are made up only where the captures have none."""
     masks = [_held_out(_labels(frames)) for frames in captures]
     early = [frames[~held] for frames, held in zip(captures, masks, strict=True)]
@@ -77,12 +79,12 @@ def frame_material(
             _with_made_up(features, clean, parts, budget, random)
             for clean, parts in zip(sides, (early, late), strict=True)
         ]
-    material = _material(features, *sides)
+    prepared = _training_set(features, *sides)
     rows = sides[1].rows[~sides[1].attack]
     quiet = QuietTraffic.of(
         [clean_part(frames) for frames in late], rows, np.zeros(len(rows), bool)
     )
-    return replace(material, quiet=quiet, synthetic=synthetic)
+    return replace(prepared, quiet=quiet, synthetic=synthetic)
 
 
 def _with_made_up(

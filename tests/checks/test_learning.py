@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import read_capture
-from iceman_edge.checks import checksums, signs
+from iceman_edge.checks import checksum
+from iceman_edge.checks.length import length_code
+from iceman_edge.checks.registry import COLUMNS, FEATURES
 from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, FD, REMOTE, Frames
-from iceman_edge.profile.learning import learn_profile
-from iceman_edge.profile.tables import length_code
+from iceman_edge.profile.learning import derive_margins, learn_profile
 from iceman_edge.simulation import vehicle
+from iceman_edge.training import priors
 
 
 def cyclic(identifier, payloads, period=10_000, flags=0):
@@ -40,8 +42,8 @@ def test_the_simulated_vehicle_is_understood():
     assert not messages[vehicle.DOORS]["cyclic"]
     assert messages[vehicle.ENGINE][["counter_byte", "counter_modulus"]].item() == (6, 16)
     assert messages[vehicle.STEERING][["counter_byte", "counter_modulus"]].item() == (3, 15)
-    assert messages[vehicle.ENGINE][["checksum", "checksum_byte"]].item() == (checksums.SUM, 7)
-    assert messages[vehicle.STEERING]["checksum"] == checksums.FIRST_CRC + 1
+    assert messages[vehicle.ENGINE][["checksum", "checksum_byte"]].item() == (checksum.SUM, 7)
+    assert messages[vehicle.STEERING]["checksum"] == checksum.FIRST_CRC + 1
     assert messages[vehicle.WHEELS][["checksum", "counter_mask", "mux_mask"]].item() == (0, 0, 0)
     assert messages[vehicle.BATTERY][["mux_byte", "pages"]].item() == (0, 4)
 
@@ -83,7 +85,7 @@ def test_a_checksum_is_found_and_then_checked(compute, place):
     payloads = np.insert(data, place, [compute(row) for row in data.tolist()], axis=1)
     features = BusFeatures(learn_profile([cyclic(0x100, payloads[:300])]))
     payloads[350, 3] ^= 1
-    wrong = features.rows(cyclic(0x100, payloads))[:, signs.WRONG_CHECKSUM]
+    wrong = features.rows(cyclic(0x100, payloads))[:, FEATURES.index("wrong_checksum")]
     assert np.flatnonzero(wrong).tolist() == [350]
 
 
@@ -99,7 +101,7 @@ def test_the_last_bytes_of_a_can_fd_frame_count():
     payloads = np.zeros((200, 64), np.uint8)
     features = BusFeatures(learn_profile([cyclic(0x100, payloads, flags=FD)]))
     payloads[100, 59:] = 0x77
-    strange = features.rows(cyclic(0x100, payloads, flags=FD))[:, signs.STRANGE_BYTES]
+    strange = features.rows(cyclic(0x100, payloads, flags=FD))[:, FEATURES.index("unseen_bytes")]
     assert (strange[100], strange.sum()) == (5, 5)
 
 
@@ -116,7 +118,10 @@ def test_other_lengths_and_remote_frames_are_noticed():
     frames = cyclic(0x100, np.zeros((100, 8), np.uint8))
     features = BusFeatures(learn_profile([frames]))
     frames.length[10], frames.flags[20] = 4, REMOTE
-    assert np.flatnonzero(features.rows(frames)[:, signs.WRONG_LENGTH]).tolist() == [10, 20]
+    assert np.flatnonzero(features.rows(frames)[:, FEATURES.index("wrong_length")]).tolist() == [
+        10,
+        20,
+    ]
 
 
 def test_too_many_ids_are_refused():
@@ -158,8 +163,8 @@ def test_a_dbc_supplies_bounds_and_messages_that_were_not_seen():
     row = np.flatnonzero(drive.id == vehicle.GEARBOX)[50]
     drive.data[row, 0] = 9
     rows = BusFeatures(profile).rows(drive)
-    assert np.flatnonzero(rows[:, signs.OUT_OF_BOUNDS]).tolist() == [row]
-    assert not signs.are_suspect(rows).any()
+    assert np.flatnonzero(rows[:, FEATURES.index("out_of_bounds")]).tolist() == [row]
+    assert not priors.are_suspect(rows).any()
 
 
 def test_a_multiplexer_value_that_the_dbc_lacks_and_a_short_frame_are_scored(tmp_path):
@@ -173,8 +178,8 @@ def test_a_multiplexer_value_that_the_dbc_lacks_and_a_short_frame_are_scored(tmp
     features = BusFeatures(learn_profile([cyclic(256, payloads)], read_dbc(path)))
     assert not features.rows(cyclic(256, payloads)).any()
     payloads[100, 1] = 200
-    signs_of = features.rows(cyclic(256, payloads))[100]
-    assert (signs_of[signs.STRANGE_BYTES], signs_of[signs.OUT_OF_BOUNDS]) == (1, 1)
+    row = features.rows(cyclic(256, payloads))[100]
+    assert (row[FEATURES.index("unseen_bytes")], row[FEATURES.index("out_of_bounds")]) == (1, 1)
 
 
 def test_j1939_is_named_by_pgn_and_timed_by_sender(shared):
@@ -203,3 +208,19 @@ def test_silence_is_watched_unless_a_long_stretch_lacks_the_id(frames_without, w
     lacking = [cyclic(2, zeros[:count]) for count in (10, frames_without, 20)]
     messages = learn_profile([*lacking, cyclic(1, zeros)]).tables.messages
     assert bool(messages[0]["silence"]) == watched
+
+
+def test_observations_merge_into_those_of_both_captures_and_margins_follow_from_them():
+    drives = [vehicle.simulate(20, seed) for seed in (1, 2)]
+    first, second, both = (learn_profile(c).tables for c in (drives[:1], drives[1:], drives))
+    for table, columns in COLUMNS.items():
+        for name, column in columns.items():
+            own = getattr(first, table)[name]
+            if column.merge:
+                own[:] = column.merge(own, getattr(second, table)[name])
+    assert not np.array_equal(first.rules, both.rules)
+    derive_margins(first)
+    assert np.array_equal(first.rules, both.rules)
+    assert np.array_equal(first.pages, both.pages)
+    for name in ("frames", "forms", "silence", "tolerance", "allowance"):
+        assert first.messages[name] == pytest.approx(both.messages[name], rel=0.01)

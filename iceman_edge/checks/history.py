@@ -1,0 +1,141 @@
+"""How often each message comes, and how long ago it last did. Times are in microseconds."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from iceman_edge.checks.check import (
+    NEVER,
+    Check,
+    Column,
+    Frame,
+    Payload,
+    Payloads,
+    Readings,
+    Slot,
+    State,
+    States,
+    Tables,
+    observed,
+)
+from iceman_edge.checks.traffic import Draft, Sent, Traffic
+from iceman_edge.jit import inline
+
+MAX_PERIOD = 60_000_000
+LEAST_CYCLES = 8  # that it takes to learn a period
+# A frame stamped up to this much before the last one counts as simultaneous with it. Further back,
+# or as far ahead as LONGEST_GAP, the clock has started anew.
+REORDERING = 5000
+LONGEST_GAP = 1 << 30
+ON_CHANGE_SPACING = 5000  # Senders keep a least pause, commonly 10 ms or more.
+_BURST_SPACING = 2000
+_MILLISECOND = 1000
+
+
+def runs_of(sent: Sent, timed: np.ndarray) -> dict[int, np.ndarray]:
+    """A message's times in each timed stretch that has it."""
+    edges = np.flatnonzero(np.diff(sent.stretch, prepend=-1, append=-1)).tolist()
+    return {sent.stretch[a]: sent.time[a:b] for a, b in pairwise(edges) if timed[sent.stretch[a]]}
+
+
+def learn(tables: Draft, traffic: Traffic) -> None:
+    """What was observed comes before the DBC's cycle time."""
+    timed_channels = set(traffic.frames.channel[traffic.starts[:-1][traffic.timed]].tolist())
+    for message, sent in zip(tables.messages, traffic.messages, strict=True):
+        message["frames"] = len(sent.time)
+        if message["channel"] not in timed_channels:
+            continue
+        gaps = np.diff(sent.time)[(np.diff(sent.stretch) == 0) & traffic.timed[sent.stretch[1:]]]
+        message["gaps"], enough = len(gaps), len(gaps) >= LEAST_CYCLES
+        declared = sent.declared.period if sent.declared else 0
+        period = _cycle(gaps) if enough else _declared_cycle(gaps, declared)
+        message["cyclic"] = period > 0
+        if not period:
+            usual = np.quantile(gaps, 0.1) if enough else 0
+            period = int(np.clip(usual / 2, _BURST_SPACING, ON_CHANGE_SPACING))
+        message["period"] = period
+
+
+def _cycle(gaps: np.ndarray) -> int:
+    """The period, if most pauses are about equally long; else 0."""
+    median = np.median(gaps)
+    usual = gaps[(2 * gaps > median) & (2 * gaps < 3 * median)]
+    if len(usual) < 0.7 * len(gaps) or not _MILLISECOND // 2 <= median <= MAX_PERIOD:
+        return 0
+    return min(round(usual.mean()), MAX_PERIOD)
+
+
+def _declared_cycle(gaps: np.ndarray, declared: int) -> int:
+    plausible = _MILLISECOND <= declared <= MAX_PERIOD and (2 * gaps > declared).all()
+    return declared if plausible else 0
+
+
+@inline
+def is_spaced(message: np.record, gap: int) -> bool:
+    return 2 * gap >= message.period
+
+
+@inline
+def is_overdue(message: np.record, gap: int) -> bool:
+    """Whether a frame may have been lost in this pause."""
+    return 2 * gap > 3 * message.period
+
+
+@inline
+def elapsed(then: int, now: int) -> int:
+    """As on the 32-bit clock of the C."""
+    return ((now - then + 0x80000000) & 0xFFFFFFFF) - 0x80000000
+
+
+@inline
+def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
+    past = state.messages[frame.message]
+    gap = elapsed(past.time, frame.time) if frame.timed else 0
+    frame.gap = max(gap, 0) if past.seen and -REORDERING <= gap < LONGEST_GAP else NEVER
+    if frame.timed and frame.gap:
+        past.time = frame.time
+    past.seen = 1
+
+
+@inline
+def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
+    """The state's time is the logged one. `shift` becomes that of the time that `measure` keeps."""
+    past = (states[0].messages[frames[0].message], states[1].messages[frames[0].message])
+    logged = elapsed(past[0].time, frames[0].time) if frames[0].timed else 0
+    least = logged + frames[0].shift - past[1].shift
+    most = logged + frames[1].shift - past[0].shift
+    # No frame is moved before one of its ID that it followed in the log.
+    back = (logged < 0 and most < -REORDERING, logged < 0 and least < -REORDERING)
+    restarts = (back[0] or least >= LONGEST_GAP, back[1] or most >= LONGEST_GAP)
+    for side in range(2):
+        frame, restarted = frames[side], restarts[side] or not past[side].seen
+        frame.gap = NEVER if restarted else max(most if side else least, 0)
+        frame.logged_gap, frame.earlier_shift = logged, past[side].earlier_shift
+        if past[side].seen and not restarts[1 - side]:
+            frame.shift = max(frame.shift, past[side].shift - logged)
+    for side in range(2):
+        past[side].earlier_shift, past[side].shift = past[side].shift, frames[side].shift
+        past[side].time, past[side].seen = frames[side].time, 1
+
+
+CHECK = Check(
+    "history",
+    version=2,
+    columns={
+        "messages": {
+            "frames": observed(np.add),
+            "gaps": observed(np.add),  # between timed frames: the weight of `period`
+            "cyclic": Column(1),
+            # Of an event-driven message, the shortest usual spacing; 0 without timestamps.
+            "period": Column(MAX_PERIOD),
+        }
+    },
+    state={"messages": {"time": Slot(0xFFFFFFFF), "seen": Slot(1)}},
+    notes=("gap",),  # since the message's last frame; NEVER if there is none on this clock
+    learn=learn,
+    measure=measure,
+    bound=bound,
+    bound_state={"messages": ("shift", "earlier_shift")},
+    bound_notes=("logged_gap", "earlier_shift"),  # the shift is that of the frame before the last
+    c_bytes=200,
+)

@@ -1,0 +1,130 @@
+"""The list of checks, and the records that follow from it."""
+
+import sys
+from collections import namedtuple
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from iceman_edge.checks import (
+    acceptance,
+    checksum,
+    counter,
+    history,
+    identity,
+    length,
+    limits,
+    multiplexer,
+    payload,
+    schedule,
+    silence,
+)
+from iceman_edge.checks.check import Check, State, Tables
+
+# A check may read the columns and notes of those before it, and in `update` those of any.
+CHECKS: tuple[Check, ...] = (
+    identity.CHECK,
+    length.CHECK,
+    history.CHECK,
+    multiplexer.CHECK,
+    schedule.CHECK,
+    payload.CHECK,
+    counter.CHECK,
+    checksum.CHECK,
+    limits.CHECK,
+    acceptance.CHECK,
+    silence.CHECK,
+)
+
+T = TypeVar("T")
+
+
+def joined(parts: Iterable[Mapping[str, T]]) -> dict[str, T]:
+    items = [item for part in parts for item in part.items()]
+    assert len(dict(items)) == len(items), "two checks declare one name"
+    return dict(items)
+
+
+def by_table(parts: Iterable[Mapping[str, Mapping[str, T]]]) -> dict[str, dict[str, T]]:
+    parts = list(parts)
+    tables = dict.fromkeys(table for part in parts for table in part)
+    return {table: joined(part.get(table, {}) for part in parts) for table in tables}
+
+
+MEANINGS = joined(check.features for check in CHECKS)
+FEATURES = tuple(MEANINGS)
+COLUMNS = by_table(check.columns for check in CHECKS)
+RUNS = joined(check.runs for check in CHECKS)
+SLOTS = by_table(check.state for check in CHECKS)
+
+_named_tuple: Any = namedtuple  # mypy cannot follow fields that are computed
+TableTuple = _named_tuple("TableTuple", COLUMNS)
+StateTuple = _named_tuple("StateTuple", SLOTS)
+
+
+def _frame(notes: Iterable[str]) -> np.dtype:
+    """The features come first, so that the record is also a row for the grader."""
+    header = ("time", "channel", "flags", "id", "length", "timed", "message", "tracked")
+    fields = [*((name, "i4") for name in FEATURES), *((name, "i8") for name in (*header, *notes))]
+    return np.dtype(fields, align=True)
+
+
+_NOTES = [note for check in CHECKS for note in (*check.notes, *check.flags)]
+FRAME = _frame(_NOTES)
+# On intervals, `shift` is how much later than its logged time a frame may come.
+BOUNDED_FRAME = _frame(["shift", *_NOTES, *(n for check in CHECKS for n in check.bound_notes)])
+
+
+def constants(check: Check) -> dict[str, int]:
+    """The public whole numbers that its module, or any in its package, defines or imports."""
+    home = f"{__package__}.{check.name}."
+    modules = [
+        vars(module) for name, module in list(sys.modules.items()) if f"{name}.".startswith(home)
+    ]
+    named = sorted((k, v) for module in modules for k, v in module.items() if type(v) is int)
+    return {name: value for name, value in named if name[0].isupper() and value >= 0}
+
+
+def blank(table: str, rows: int) -> np.ndarray:
+    columns = COLUMNS[table]
+    defaults = tuple(column.default for column in columns.values())
+    return np.array([defaults], [(name, "<i4") for name in columns]).repeat(rows)
+
+
+def rows_in(tables: Tables, table: str) -> int:
+    """Also of a table that has only state, and no columns."""
+    if table in COLUMNS:
+        return len(getattr(tables, table))
+    return int(getattr(tables, RUNS[table].owner)[RUNS[table].length].sum())
+
+
+def new_state(tables: Tables, bounded: bool = False) -> State:
+    def records(table: str) -> np.ndarray:
+        fields = [(name, "i4" if s.most <= 0xFFFF else "i8") for name, s in SLOTS[table].items()]
+        fields += [
+            (n, "i8") for check in CHECKS for n in check.bound_state.get(table, ()) * bounded
+        ]
+        return np.zeros(rows_in(tables, table), np.dtype(fields, align=True))
+
+    return StateTuple(*map(records, SLOTS))
+
+
+def reset(state: State) -> None:
+    """Give up what lost frames make void."""
+    for records, slots in zip(state, SLOTS.values(), strict=True):
+        for name, slot in slots.items():
+            if slot.reset:
+                records[name] = 0
+
+
+def rows_of(tables: Tables, table: str, message: int) -> slice:
+    """The rows of a table that a message uses. All share a table that is in no run."""
+    if table == "messages":
+        return slice(message, message + 1)
+    if table not in RUNS:
+        return slice(0, rows_in(tables, table))
+    run = RUNS[table]
+    owners = getattr(tables, run.owner)[rows_of(tables, run.owner, message)]
+    first = int(owners[run.first][0]) if len(owners) else 0
+    return slice(first, first + int(owners[run.length].sum()))

@@ -1,0 +1,108 @@
+"""The schedule's rules. Each is monotone, or piecewise so, and serves values and intervals.
+
+A `lead` is how long before its due time a frame came.
+"""
+
+import numpy as np
+
+from iceman_edge.checks.acceptance import EXCUSED, SURPLUS, UNEXCUSED
+from iceman_edge.checks.check import MOST
+from iceman_edge.checks.history import is_overdue, is_spaced
+from iceman_edge.jit import inline
+
+MAX_ALLOWANCE = MAX_ODD_LIMIT = 255 - MOST
+MAX_BACKLOG = 250_000  # how far behind its schedule a sender, or a logger, can catch up from
+# Marks of a frame: beyond the tolerance; the third within one cycle; it moved the schedule on.
+TOO_SOON, PACKED, TOOK_SLOT = 1, 2, 4
+
+
+@inline
+def trailing_lead(message: np.record, lead: int, gap: int, marks: int, crowd: int) -> int:
+    """Under attack, a late frame leaves no slack for another one that comes on its heels."""
+    trails = marks & TOOK_SLOT and crowd > message.allowance and not is_spaced(message, gap)
+    return max(lead, message.period - gap) if trails else lead
+
+
+@inline
+def is_hurried(message: np.record, too_soon: int, packed: int, overdue: int) -> bool:
+    """A third frame in one cycle is too many whatever the schedule, unless it is catching up."""
+    return too_soon > 0 or (packed > 0 and message.cyclic > 0 and overdue == 0)
+
+
+@inline
+def next_overdue(message: np.record, overdue: int, gap: int) -> int:
+    if is_overdue(message, gap):
+        return max(overdue, min(gap >> (message.unit_shift + 4), 255))
+    return 0 if is_spaced(message, gap) else max(overdue - 1, 0)
+
+
+@inline
+def is_surplus(message: np.record, hurried: int, gap: int, odd_frames: int) -> bool:
+    return hurried > 0 and (gap < message.spacing or odd_frames >= message.odd_limit)
+
+
+@inline
+def early(message: np.record, lead: int, surplus: bool, crowd: int) -> int:
+    if not surplus or lead <= message.tolerance or crowd < message.allowance:
+        return 0
+    return min(((lead - message.tolerance) >> message.unit_shift) + 1, MOST)
+
+
+@inline
+def ahead(message: np.record, lead: int) -> int:
+    if lead <= message.jitter:
+        return 0
+    return EXCUSED if message.odd_limit or message.allowance else UNEXCUSED
+
+
+@inline
+def crowding(message: np.record, crowd: int, pauses: int) -> int:
+    """`pauses` is the last two, in units. A frame that had its cycle to itself is in no crowd."""
+    alone = message.cyclic and pauses >= 3 * message.period >> (message.unit_shift + 1)
+    return 0 if alone else max(crowd - message.allowance, 0)
+
+
+@inline
+def drained(message: np.record, crowd: int, gap: int) -> int:
+    """About every period takes 1 away."""
+    return max(crowd - (gap >> (message.unit_shift + 4)), 0)
+
+
+@inline
+def next_crowd(message: np.record, crowd: int, surplus: bool) -> int:
+    return min(crowd + SURPLUS, message.allowance + MOST) if surplus else crowd
+
+
+@inline
+def next_odd_frames(message: np.record, odd_frames: int, hurried: bool, odd: bool) -> int:
+    """Counts frames that sending on change does not explain, less the cycles without one."""
+    if odd:
+        return min(odd_frames + 1, message.odd_limit + MOST)
+    return odd_frames if hurried else max(odd_frames - 1, 0)
+
+
+@inline
+def in_rhythm(message: np.record, gap: int) -> bool:
+    """Whether the pause before a frame was about one period."""
+    return is_spaced(message, gap) and not is_overdue(message, gap)
+
+
+@inline
+def next_lead(message: np.record, lead: int, rhythmic: bool) -> int:
+    """How long after a frame that took its slot the next one is due.
+
+    Arbitration only ever delays a frame, so the schedule follows early frames faster than late
+    ones. A backlog is kept for the burst that may follow, until a usual pause shows there is none.
+    """
+    if not message.cyclic:
+        return message.period
+    if lead >= 0:
+        return message.period + lead - (lead >> 2)
+    if not rhythmic:
+        return message.period + lead
+    return message.period - min(-lead - (-lead >> 3), message.period >> 1)
+
+
+@inline
+def marks_of(frame: np.record) -> int:
+    return TOO_SOON * frame.too_soon | PACKED * frame.packed | TOOK_SLOT * frame.takes_slot

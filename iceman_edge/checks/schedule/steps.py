@@ -1,0 +1,45 @@
+"""The schedule, frame by frame."""
+
+from iceman_edge.checks import comparisons as c
+from iceman_edge.checks.check import Frame, Payload, State, Tables
+from iceman_edge.checks.payload import of_page, previous_of
+from iceman_edge.checks.schedule import rules as r
+from iceman_edge.jit import inline
+
+
+@inline
+def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
+    message, past, gap = tables.messages[frame.message], state.messages[frame.message], frame.gap
+    crowd, pause = r.drained(message, past.crowd, gap), min(gap >> message.unit_shift, 255)
+    past.slack = max(past.slack - gap, 0) if frame.timed else r.MAX_BACKLOG
+    lead = r.trailing_lead(message, past.slack - r.MAX_BACKLOG, gap, past.marks, crowd)
+    frame.too_soon = lead > message.tolerance
+    frame.usual_lead = 0 if frame.too_soon else lead
+    frame.packed = frame.timed > 0 and pause + past.pause < message.burst
+    frame.hurried = r.is_hurried(message, frame.too_soon, frame.packed, past.overdue)
+    surplus = r.is_surplus(message, frame.hurried, gap, past.odd_frames)
+    frame.early, frame.ahead = r.early(message, lead, surplus, crowd), r.ahead(message, lead)
+    frame.crowding = r.crowding(message, crowd, pause + past.pause)
+    if frame.crowding and frame.packed and past.marks & r.PACKED:
+        rules = of_page(tables, tables.rules, frame.page)
+        frame.repeat = c.resembles(rules, payload, previous_of(message, state))
+    past.pause = pause
+    past.crowd = frame.crowd = r.next_crowd(message, crowd, surplus or frame.repeat > 0)
+
+
+@inline
+def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
+    message, past = tables.messages[frame.message], state.messages[frame.message]
+    if message.odd_limit:
+        previous, odd = previous_of(message, state), False
+        if frame.hurried:
+            odd = frame.unseen_bytes > 0 or c.is_same(payload, previous)
+        elif past.marks & r.TOO_SOON and state.pages[frame.page].held:
+            odd = c.reverts(payload, previous, of_page(tables, state.rules, frame.page))
+        past.odd_frames = r.next_odd_frames(message, past.odd_frames, frame.hurried > 0, odd)
+        frame.odd_frames = past.odd_frames
+    if frame.takes_slot:
+        lead = r.next_lead(message, past.slack - r.MAX_BACKLOG, r.in_rhythm(message, frame.gap))
+        past.slack = lead + r.MAX_BACKLOG
+    past.overdue = r.next_overdue(message, past.overdue, frame.gap)
+    past.marks = r.marks_of(frame)

@@ -1,0 +1,58 @@
+"""What a check needs to say what it found, in the user's terms."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from iceman_edge.checks.check import Tables
+from iceman_edge.dbc.database import Signal
+
+_MOST_NAMED = 4
+
+
+class Bus(Protocol):
+    """A profile, as far as sentences go."""
+
+    @property
+    def tables(self) -> Tables: ...
+
+    @property
+    def signals(self) -> Sequence[Sequence[Signal]]: ...
+
+    def subject(self, index: int) -> str: ...
+
+
+def plain(record: np.void) -> Any:
+    """A record's fields as attributes: an alert waits for its reason, and NumPy is slow here."""
+    return SimpleNamespace(**dict(zip(record.dtype.names or (), record.item(), strict=True)))
+
+
+def duration(microseconds: int) -> str:
+    if microseconds >= 999_500:
+        return f"{microseconds / 1e6:,.1f} s"
+    return f"{float(f'{microseconds / 1e3:.3g}'):g} ms"
+
+
+class Sighting(NamedTuple):
+    """A frame as it was measured. `frame` and `message` are `plain`; an unknown ID has None."""
+
+    bus: Bus
+    message: Any
+    frame: Any
+    payload: bytes
+
+    def places(self, places: Sequence[int]) -> str:
+        """Bytes of the payload, and the signals in them."""
+        mask = self.message.mux_mask
+        page = (self.payload[self.message.mux_byte] & mask) // max(mask & -mask, 1)
+        names = [
+            signal.name
+            for signal in self.bus.signals[self.frame.message]
+            if any(map(signal.covers, places))
+            and (not signal.mux_values or not mask or page in signal.mux_values)
+        ]
+        text = f"byte{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
+        more = ", ..." * (len(names) > _MOST_NAMED)
+        return f"{text} ({', '.join(names[:_MOST_NAMED])}{more})" if names else text
