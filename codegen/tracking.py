@@ -67,6 +67,7 @@ class Tracking:
         for table, declared in registry.by_table(check.columns for check in self.checks).items():
             missing = _rows(tables, table) - len(records := getattr(tables, table))
             columns = {n: np.pad(records[n], (0, missing)) for n, c in declared.items() if c.in_c}
+            columns = {n: c for n, c in columns.items() if c.any() or not declared[n].rare}
             in_hex = ["key", *(name for name, column in declared.items() if column.hex)]
             if table == "messages":
                 self.tables[table] = Records({"key": keys, **columns}, notes, in_hex)

@@ -5,6 +5,7 @@ import numpy as np
 from iceman_edge.checks import checksum
 from iceman_edge.checks import comparisons as c
 from iceman_edge.checks.check import State, Tables
+from iceman_edge.checks.checksum.kinds import SIZES
 from iceman_edge.checks.counter import count_of, next_count
 from iceman_edge.checks.multiplexer import page_of
 from iceman_edge.jit import inline, wide
@@ -82,12 +83,12 @@ def repair(tables: Tables, state: State, index: int, ranges: tuple, payload: np.
         for value in range(wide(ranges[0][b]), ranges[1][b] + 1):
             if count_of(message, value) == wanted and abs(value - own) < least:
                 payload[b], least = value, abs(value - own)
-    if message.checksum:
-        b = message.checksum_byte
+    first = message.checksum_byte
+    for b in range(first, first + SIZES[message.checksum] if message.checksum else first):
         own = best = wide(payload[b])
         least = 256
         for value in range(wide(ranges[0][b]), ranges[1][b] + 1):
             payload[b] = value
-            if abs(value - own) < least and not checksum.fails(message, payload):
+            if abs(value - own) < least and not checksum.fails(tables, message, payload, b):
                 best, least = value, abs(value - own)
         payload[b] = best

@@ -39,6 +39,7 @@ class Column(NamedTuple):
     merge: np.ufunc | None = None
     in_c: bool = True
     hex: bool = False
+    rare: bool = False  # left out of the C where every row has 0
 
 
 def observed(merge: np.ufunc, most: int = NEVER, default: int = 0) -> Column:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.checks import comparisons
+from iceman_edge.checks import checksum, comparisons
 from iceman_edge.checks.check import NO_MESSAGE
 from iceman_edge.dbc.database import Database, Signal
 from iceman_edge.detector.features import Features
@@ -89,7 +89,7 @@ class Namer:
             "jumped": before is not None and distance(value, before) > rule.step,
             "never seen": outside(rule, value) or new_bits(rule, value),
             "counter": message["counter_mask"] and message["counter_byte"] == at,
-            "checksum": message["checksum"] and message["checksum_byte"] == at,
+            "checksum": at in checksum.bytes_of(message["checksum"], message["checksum_byte"]),
         }
         return {
             "before": before,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iceman_edge.checks.checksum import CRC_TABLES
+from iceman_edge.checks.checksum.kinds import CRC_TABLES
 from iceman_edge.frames import SECOND, Frames
 
 DBC = Path(__file__).with_name("vehicle.dbc")
@@ -43,7 +43,7 @@ def _with_sum(payloads: np.ndarray) -> np.ndarray:
 def _with_crc(payloads: np.ndarray) -> np.ndarray:
     crc = np.full(len(payloads), 0xFF, np.uint8)
     for column in payloads.T:
-        crc = CRC_TABLES[1][crc ^ column]
+        crc = CRC_TABLES[1][crc ^ column].astype(np.uint8)
     return np.column_stack([payloads, ~crc])
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import read_capture
-from iceman_edge.checks import checksum
+from iceman_edge.checks.checksum import kinds
 from iceman_edge.checks.length import length_code
 from iceman_edge.checks.registry import COLUMNS, FEATURES
 from iceman_edge.dbc.database import read_dbc
@@ -42,8 +42,8 @@ def test_the_simulated_vehicle_is_understood():
     assert not messages[vehicle.DOORS]["cyclic"]
     assert messages[vehicle.ENGINE][["counter_byte", "counter_modulus"]].item() == (6, 16)
     assert messages[vehicle.STEERING][["counter_byte", "counter_modulus"]].item() == (3, 15)
-    assert messages[vehicle.ENGINE][["checksum", "checksum_byte"]].item() == (checksum.SUM, 7)
-    assert messages[vehicle.STEERING]["checksum"] == checksum.FIRST_CRC + 1
+    assert messages[vehicle.ENGINE][["checksum", "checksum_byte"]].item() == (kinds.SUM, 7)
+    assert messages[vehicle.STEERING]["checksum"] == kinds.FIRST_CRC + 1
     assert messages[vehicle.WHEELS][["checksum", "counter_mask", "mux_mask"]].item() == (0, 0, 0)
     assert messages[vehicle.BATTERY][["mux_byte", "pages"]].item() == (0, 4)
 

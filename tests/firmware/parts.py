@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from iceman_edge.captures.protocol import FD_LENGTHS
-from iceman_edge.checks import checksum
 from iceman_edge.checks.check import MOST
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.codegen.records import to_records
@@ -23,6 +22,7 @@ from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
 from iceman_edge.simulation import vehicle
 from iceman_edge.simulation.synthesis import with_attacks
+from tests.checks import sealing
 
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wpedantic", "-Werror"]
 FRAME_LIMITS = [64, 0x7FF, *[255] * 8]
@@ -160,10 +160,20 @@ def vehicle_detector():
     return bus_detector(vehicle.simulate(20), read_dbc(Path(vehicle.__file__).with_suffix(".dbc")))
 
 
+# For each message of `fd_traffic`, by length. The multiplexed ones have none.
+_FD_SEALS = [
+    *("sum", "negated sum", "nibble sum", "Volkswagen", "profile 4", None, "Hyundai CAN FD"),
+    *("Modbus", "profile 6", "nibble XOR", "SAE J1850", "XOR", "negated nibble sum", None),
+    *("sum of some", "profile 1, alternating", "SMBus", "Nissan", "CRC of the first bytes"),
+    *("profile 22", "ID after the payload", None),
+]
+
+
 def fd_traffic(seconds, seed):
     """Two CAN FD buses, with every length, every kind of checksum, counters and a multiplexer."""
     random, batches = np.random.default_rng(seed), []
     for number, width in enumerate([w for w in FD_LENGTHS if w >= 5] * 2):
+        seal = sealing.SEALS.get(_FD_SEALS[number])
         period = (10_000, 20_000, 50_000, 100_000)[number % 4]
         steps = np.arange(int(seconds * SECOND) // period)
         frames = replace(Frames.zeros(len(steps), 64), channels=("body", "drive"))
@@ -174,18 +184,11 @@ def fd_traffic(seconds, seed):
         frames.channel[:] = number % 2
         data = frames.data[:, :width]
         data[:] = np.arange(width) * 7 + 20 * np.sin(steps[:, None] / 40 + np.arange(width)) % 256
-        data[:, 0], data[:, 1], data[:, -1] = steps % 16, random.integers(0, 256, len(steps)), 0
+        data[:, 0], data[:, 1], data[:, -1] = random.integers(0, 256, len(steps)), steps % 16, 0
         if number % 8 == 5:
             data[:, 0], data[:, 2:5] = steps % 3, steps[:, None] % 3 * 90
-        kind = number % checksum.KINDS
-        for row in data if kind else ():
-            residue = checksum.residue(kind, width - 1, 0, row, width)
-            negated = kind in (checksum.NEGATED_SUM, checksum.NEGATED_NIBBLE_SUM)
-            row[-1] = (
-                -int(residue) % (16 if kind in checksum.NIBBLE_KINDS else 256)
-                if negated
-                else residue
-            )
+        for row in data if seal else ():
+            row[:] = list(seal(bytearray(row)))
         batches.append(frames)
     frames = Frames.concatenate(batches)
     return frames[np.argsort(frames.time, kind="stable")]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iceman_edge.checks import checksum
+from iceman_edge.checks.checksum import kinds
 from iceman_edge.checks.registry import FEATURES, reset
 from iceman_edge.checks.tracker import Tracker
 from iceman_edge.codegen.records import across_wrap, to_records
@@ -46,7 +46,9 @@ def test_the_traffic_raises_every_feature(classic, fd):
     raised = [probe.start().features(frames).any(axis=0) for probe, frames in (classic, fd)]
     assert (raised[0] | raised[1]).all()
     messages = fd[0].detector.features.profile.tables.messages
-    assert len(set(messages["checksum"])) >= checksum.KINDS - 1
+    assert len(set(messages["checksum"])) == kinds.KINDS
+    assert set(messages["data_ids"]) == {0, 2, 16}
+    assert all(messages[f"checksum_{name}"].any() for name in ("trailer", "skips", "tail"))
     assert messages["mux_mask"].any()
 
 
@@ -84,7 +86,7 @@ def test_profiles_that_learning_seldom_gives(tmp_path, fd, seed):
     choices |= {"cyclic": [0, 1, 1], "forms": [0x1FFFF, 0xFF00]}
     for name, values in choices.items():
         messages[name] = random.choice(values, len(messages))
-    messages["checksum"] = (np.arange(len(messages)) + seed) % checksum.KINDS
+    messages["checksum"] = (np.arange(len(messages)) + seed) % kinds.KINDS
     features = BusFeatures(replace(profile, tables=profile.tables._replace(messages=messages)))
     found = Probe(Detector(features, probe.detector.grader), tmp_path).features(frames)
     np.testing.assert_array_equal(found, features.rows(frames))
