@@ -47,7 +47,7 @@ def learn(tables: Draft, traffic: Traffic) -> None:
     for message, sent in zip(tables.messages, traffic.messages, strict=True):
         if len(sent.data) < LEAST_FRAMES or sent.data.shape[1] < 2:
             continue
-        sample = _sample(sent.data)
+        sample = sample_of(sent.data)
         found = find(sent.data, sample)
         if not len(found):
             message["checksum_untested"] = len(sample) < _LEAST_PAYLOADS
@@ -73,7 +73,7 @@ def find(payloads: np.ndarray, sample: np.ndarray) -> np.ndarray:
     return np.zeros(0, _CANDIDATE)
 
 
-def _sample(payloads: np.ndarray) -> np.ndarray:
+def sample_of(payloads: np.ndarray) -> np.ndarray:
     """Distinct payloads from all over, in which each byte varies if it ever does."""
     # Even steps could keep pace with a counter.
     spread = (np.arange(_SAMPLE) * (5**0.5 - 1) / 2 % 1 * len(payloads)).astype(np.intp)
