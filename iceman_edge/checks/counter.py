@@ -152,6 +152,18 @@ def why_off(tables: Tables) -> np.ndarray:
     return np.select(cases, ["", "too few frames"], "none was found")
 
 
+def miscounted(before: np.ndarray, after: np.ndarray, part: slice) -> np.ndarray | None:
+    """Which pairs of payloads break a counter that counts up in a part of them; None without one.
+
+    A field with another step is often a checksum, which follows the counter while signals rest.
+    """
+    byte, shift, mask, step, modulus = _find(before[part], after[part])
+    if step != 1:
+        return None
+    old, new = ((p[:, byte] >> shift & mask).astype(np.int16) for p in (before, after))
+    return (old + step) % modulus != new
+
+
 def is_valid(tables: Tables) -> bool:
     counted = tables.messages["counter_mask"] > 0
     return within_width(tables, "counter_byte") and tables.messages["width"][counted].all()

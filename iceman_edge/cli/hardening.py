@@ -47,7 +47,7 @@ def hardening_options(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def print_detector(detector: "Detector", as_json: bool) -> None:
+def print_detector(detector: "Detector", as_json: bool, each_message: bool = False) -> None:
     from iceman_edge.detector.summary import format_summary, summarize
 
-    print(json.dumps(summarize(detector)) if as_json else format_summary(detector))
+    print(json.dumps(summarize(detector)) if as_json else format_summary(detector, each_message))

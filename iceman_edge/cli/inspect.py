@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     if args.file.lower().endswith(".iceman") or is_detector_file(args.file):
         from iceman_edge.detector.detector import Detector
 
-        print_detector(Detector.load(args.file), args.json)
+        print_detector(Detector.load(args.file), args.json, each_message=True)
         return 0
     summary = summarize(args.file, read_options(args))
     print(json.dumps(summary) if args.json else format_summary(summary))

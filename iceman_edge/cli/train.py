@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-flash", type=_size, metavar="BYTES", help="shrink the detector until its C fits")
     add("--max-ram", type=_size, metavar="BYTES", help="the same for its state; 4k is 4096")
+    add("--keep-all", action="store_true", help="leave nothing out, and merge different buses")
     add_hardening_arguments(parser)
 
 
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 
     names = ("dbc", "features", "model", "trees", "depth", "false_alarms", "max_flash", "max_ram")
     choices = {name: getattr(args, name) for name in names}
-    detector = train(args.captures, **choices, **hardening_options(args))
+    detector = train(args.captures, **choices, keep_all=args.keep_all, **hardening_options(args))
     detector.save(args.output)
     print_detector(detector, args.json)
     return 0

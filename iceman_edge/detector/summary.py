@@ -3,11 +3,13 @@
 from typing import Any
 
 from iceman_edge.alerts.wording import counted
+from iceman_edge.detector.coverage import coverage, format_coverage
 from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError, printable
 from iceman_edge.profile.profile import Profile
 
 _CONFLICTS_SHOWN = 3
+_IDS_SHOWN, _IDS_A_LINE = 40, 5
 _HOURS_TO_SHOW_ONE = 15  # three held-out hours without an incident, and four fifths to train on
 _OUTCOMES = {
     "conflict": "can reach traffic that passes for clean",
@@ -49,13 +51,14 @@ def _profile(profile: Profile) -> dict[str, Any]:
                 "checksum": bool(message["checksum"]),
                 "multiplexer": bool(message["mux_mask"]),
                 "silence": bool(message["silence"]),
+                **checks,
             }
-            for index, message in enumerate(messages)
+            for index, (message, checks) in enumerate(zip(messages, coverage(profile), strict=True))
         ],
     }
 
 
-def format_summary(detector: Detector) -> str:
+def format_summary(detector: Detector, each_message: bool = False) -> str:
     summary = summarize(detector)
     lines = [
         ("Detector", summary["hash"][:16]),
@@ -75,9 +78,12 @@ def format_summary(detector: Detector) -> str:
         label if label != before else ""
         for (label, _), (before, _) in zip(lines, [("", ""), *lines], strict=False)
     ]
-    return "\n".join(
+    text = "\n".join(
         f"{label:13}{printable(text)}" for label, (_, text) in zip(shown, lines, strict=True)
     )
+    if each_message and summary["profile"]:
+        return f"{text}\n\n{format_coverage(summary['profile']['messages'])}"
+    return text
 
 
 def _bus(profile: dict[str, Any]) -> list[str]:
@@ -90,7 +96,40 @@ def _bus(profile: dict[str, Any]) -> list[str]:
         f"{counted(len(messages), 'ID')}: {cyclic} cyclic, {counters} with a counter, "
         f"{checksums} with a checksum, {multiplexers} multiplexed"
     ]
-    return lines if profile["timed"] else [*lines, "No usable timestamps: timing is not checked."]
+    lines += [] if profile["timed"] else ["No usable timestamps: timing is not checked."]
+    return lines + _little_evidence(messages)
+
+
+def _little_evidence(messages: list[dict[str, Any]]) -> list[str]:
+    several = len({message["channel"] for message in messages}) > 1
+    doubtful = [message for message in messages if message["little_evidence"]]
+    named = [
+        f"{m['channel']} " * several
+        + f"{m['message'].split()[0]} ({counted(m['frames'], 'frame')})"
+        for m in doubtful
+        if m["frames"]
+    ]
+    lines = [f"Trusted on little evidence: {counted(len(doubtful), 'ID')}"] if doubtful else []
+    shown = named[:_IDS_SHOWN]
+    lines += [
+        "  " + ", ".join(shown[at:][:_IDS_A_LINE]) for at in range(0, len(shown), _IDS_A_LINE)
+    ]
+    if len(named) > len(shown):
+        lines.append(f"  {len(named) - len(shown):,} more, which `iceman inspect` marks")
+    if unseen := len(doubtful) - len(named):
+        lines.append(f"  {unseen:,} with no data frame, known from the DBC or from remote frames")
+    return lines
+
+
+def _left_out(note: dict[str, Any]) -> str:
+    frames = counted(note["frames"], "frame")
+    if note["kind"] == "doubled":
+        return f"{note['file']}: {frames} that were logged twice"
+    place = f"frame {note['first_frame'] + 1:,}"
+    if note["start"] is not None:
+        lasted = note["end"] - note["start"]
+        place = f"{note['start']:.3f} ({note['offset']:.1f} s in) for {lasted:.1f} s"
+    return f"{note['file']}: {frames} from {place}, where {note['reason']} on {note['channel']}"
 
 
 def _minutes(seconds: float) -> str:
@@ -105,6 +144,7 @@ def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
     lines = [
         ("Training", f"{summary['model']}; {counted(data['rows'], noun)}{span}"),
         ("Training", f"{counted(data['labelled_attacks'], f'labelled attack {noun}')}{made_up}"),
+        *(("Left out", _left_out(note)) for note in summary.get("left_out", [])),
         (
             "Regions",
             f"{hardening['rule']} rule: {hardening['evasion_boxes']} for evasions, "

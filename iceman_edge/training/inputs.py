@@ -24,18 +24,26 @@ def read_source(source: Source, options: ReadOptions) -> Frames | FlowTable:
 
 def gather(
     sources: Source | Iterable[Source], options: ReadOptions
-) -> list[Frames] | list[FlowTable]:
-    """Captures without error frames that number their channels alike; or aligned flow tables."""
-    if isinstance(sources, str | os.PathLike | Frames | FlowTable):
-        sources = [sources]
+) -> tuple[list[Frames] | list[FlowTable], list[str]]:
+    """Captures without error frames that number their channels alike, or aligned flow tables;
+    and what to call each.
+    """
+    sources = (
+        [sources] if isinstance(sources, str | os.PathLike | Frames | FlowTable) else [*sources]
+    )
+    names = [
+        f"capture {number}" if isinstance(source, Frames | FlowTable) else os.fspath(source)
+        for number, source in enumerate(sources, 1)
+    ]
     loaded = [read_source(source, options) for source in sources]
     tables = [table for table in loaded if isinstance(table, FlowTable)]
     if tables:
         if len(tables) < len(loaded):
             raise InputError("CAN captures and flow tables cannot train one detector together")
         joined = FlowTable.concatenate(tables)
-        return [table.aligned(joined.columns, joined.categories) for table in tables]
+        return [table.aligned(joined.columns, joined.categories) for table in tables], names
     captures = [checked(part).without_errors() for part in loaded if isinstance(part, Frames)]
+    names = [name for name, frames in zip(names, captures, strict=True) if len(frames)]
     captures = [with_usable_clock(frames) for frames in captures if len(frames)]
     if not captures:
         raise InputError("there are no frames to train on")
@@ -47,5 +55,5 @@ def gather(
                 "to keep buses apart, give them in one capture",
                 ", ".join(map(ascii, channels)),
             )
-        return [replace(frames, channels=channels[:1]) for frames in captures]
-    return [frames.on_channels(channels) for frames in captures]
+        return [replace(frames, channels=channels[:1]) for frames in captures], names
+    return [frames.on_channels(channels) for frames in captures], names

@@ -30,6 +30,7 @@ from iceman_edge.training.bus_set import bus_set
 from iceman_edge.training.calibration import calibrate, measure
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.row_sets import flow_set, frame_set
+from iceman_edge.training.screening import screened
 from iceman_edge.training.sets import TrainingSet, join, seconds_of, select, thinned, unmoved
 
 FEATURES = ("bus", "frame")
@@ -55,13 +56,15 @@ def train(
     max_regions: int = 32,
     max_flash: int | None = None,
     max_ram: int | None = None,
+    keep_all: bool = False,
     seed: int = 0,
     options: ReadOptions = DEFAULTS,
 ) -> Detector:
     """Learn a detector from captures, which need no labels, or from labelled flow tables.
 
     `false_alarms` is the budget of false incidents per hour. `max_flash` and `max_ram` limit the
-    generated C, in bytes. The same inputs and seed give the same detector, byte for byte.
+    generated C, in bytes. `keep_all` skips the screening of captures for the bus features.
+    The same inputs and seed give the same detector, byte for byte.
     """
     _check_choices(rule, max_regions, seed, model=(model, MODELS), features=(features, FEATURES))
     depth = DEPTHS[model] if depth is None else depth
@@ -69,7 +72,8 @@ def train(
         raise InputError("trees are 1 to 1000, depth 1 to 16, and false alarms 0 or more")
     budget = as_budget(budget, dbc)
     database = read_dbc(dbc) if dbc else None
-    data, random = gather(captures, options), np.random.default_rng(seed)
+    (data, names), random = gather(captures, options), np.random.default_rng(seed)
+    report = {"model": model, "seed": int(seed), "data": _describe(data)}
     if database and (features != "bus" or isinstance(data[0], FlowTable)):
         raise InputError("a DBC serves the bus features only")
     if isinstance(data[0], FlowTable):
@@ -77,9 +81,9 @@ def train(
     elif features == "frame":
         prepared = frame_set(FrameFeatures.fitting(data), data, budget, random)
     else:
+        data, report["left_out"] = (data, []) if keep_all else screened(data, names)
         prepared = bus_set(data, database, budget, random, rule == "paper")
 
-    report = {"model": model, "seed": int(seed), "data": _describe(data)}
     target = float(false_alarms) if rule == "certified" else None
 
     def build(shape: Shape) -> Detector:
@@ -111,7 +115,7 @@ def harden(
     budget = as_budget(budget)
     columns = columns.split(",") if isinstance(columns, str) else columns
     native = imports.load_model(model)
-    loaded = gather(data, options)
+    loaded, _ = gather(data, options)
     if isinstance(loaded[0], FlowTable):
         names = model_columns.flow_columns(native, columns, loaded[0])
         tables = [table.aligned(names, {}) for table in loaded]

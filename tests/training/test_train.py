@@ -80,7 +80,9 @@ def test_train_says_what_it_measured_and_inspect_repeats_it(iceman, tmp_path):
     trained = iceman("train", tmp_path / "drive.log", "-o", tmp_path / "car.iceman")
     assert "held-out clean frames (0.10 minutes)" in trained.out
     assert "fewer than 1,79" in trained.out
-    assert iceman("inspect", tmp_path / "car.iceman").out == trained.out
+    summary, table = iceman("inspect", tmp_path / "car.iceman").out.split("\nMessage ")
+    assert summary == trained.out
+    assert "0x0A0" in table
     certificate = json.loads(iceman("inspect", tmp_path / "car.iceman", "--json").out)[
         "certificate"
     ]

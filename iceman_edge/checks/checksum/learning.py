@@ -45,12 +45,9 @@ _CANDIDATE = np.dtype([(name, "i8") for name in (*_FIELDS, "width")])
 def learn(tables: Draft, traffic: Traffic) -> None:
     data_ids: list[int] = []
     for message, sent in zip(tables.messages, traffic.messages, strict=True):
-        if len(sent.data) < LEAST_FRAMES or sent.data.shape[1] < 2:
-            continue
-        sample = sample_of(sent.data)
-        found = find(sent.data, sample)
-        if not len(found):
-            message["checksum_untested"] = len(sample) < _LEAST_PAYLOADS
+        if not len(found := find(sent.data)):
+            untested = _has_room(sent.data) and len(_sample(sent.data)) < _LEAST_PAYLOADS
+            message["checksum_untested"] = untested
             continue
         for name in _FIELDS:
             message[name] = found[name][0]
@@ -65,15 +62,20 @@ def learn(tables: Draft, traffic: Traffic) -> None:
     tables.create("data_ids", len(data_ids))["residue"] = data_ids
 
 
-def find(payloads: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """One record with the columns of the checksum, or none. `sample` has the distinct payloads."""
-    for search in (_crc, _whole_sum, _crc_with_data_ids, _partial_sum):
-        if len(sample) > 1 and len(found := search(payloads, sample)):
-            return found[:1]
+def _has_room(payloads: np.ndarray) -> bool:
+    return len(payloads) >= LEAST_FRAMES and payloads.shape[1] > 1
+
+
+def find(payloads: np.ndarray) -> np.ndarray:
+    """One record with the columns of the checksum, or none."""
+    if _has_room(payloads) and len(sample := _sample(payloads)) > 1:
+        for search in (_crc, _whole_sum, _crc_with_data_ids, _partial_sum):
+            if len(found := search(payloads, sample)):
+                return found[:1]
     return np.zeros(0, _CANDIDATE)
 
 
-def sample_of(payloads: np.ndarray) -> np.ndarray:
+def _sample(payloads: np.ndarray) -> np.ndarray:
     """Distinct payloads from all over, in which each byte varies if it ever does."""
     # Even steps could keep pace with a counter.
     spread = (np.arange(_SAMPLE) * (5**0.5 - 1) / 2 % 1 * len(payloads)).astype(np.intp)
