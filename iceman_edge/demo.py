@@ -83,13 +83,10 @@ def run(folder: Path, guard: Guard) -> Iterator[Step]:
     attacked = attacked_drive()
     write_capture(attacked, folder / "attacked.csv")
     result = Scanner(detector).scan(folder / "attacked.csv")
-    lines = [
-        printing.incident_line(n, incident, True) for n, incident in enumerate(result.incidents, 1)
-    ]
     story = "\n".join(
         [
             "2. Scan another drive, with three attacks",
-            *lines,
+            *printing.incident_lines([result]),
             *printing.summary_lines(result, "frame"),
         ]
     )

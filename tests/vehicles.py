@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 import iceman_edge
-from iceman_edge.frames import SECOND
+from iceman_edge.frames import ERROR, SECOND, Frames
 from iceman_edge.simulation import vehicle
 
 
@@ -33,3 +33,11 @@ def incidents(frames, batch=None):
         found += monitor.process(frames[start : start + batch]).opened
     monitor.finish()
     return found
+
+
+def with_errors(frames, seconds, error_class):
+    errors = Frames.zeros(len(seconds))
+    errors.time[:] = frames.time[0] + np.rint(np.asarray(seconds) * SECOND).astype(np.int64)
+    errors.flags[:], errors.id[:], errors.length[:] = ERROR, error_class, 8
+    joined = Frames.concatenate([errors, frames])
+    return joined[np.argsort(joined.time, kind="stable")]

@@ -98,7 +98,8 @@ def test_bus_off(rig, counting, part, folder):
     watch = Watch(rig, counting.detector, *PATIENT)
     rig.run(*pour(folder / "off.log"))
     assert stop_and_account(watch, frames_sent(rig) - 1)["channels"][0]["error_frames"] == 1
-    assert health(watch) == ["bus_off", "bus_active"]
+    assert [a for a in health(watch) if not a.startswith("incident_")] == ["bus_off", "bus_active"]
+    assert [event["can"]["kind"] for event in watch.events("incident_opened")] == ["bus-off"]
 
 
 def test_a_flood_that_overruns_the_buffer(rig, counting, part):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from iceman_edge.alerts.events import CRITICAL, ERROR, INFO, NOTICE, WARNING, Alert, Event, Health
+from iceman_edge.alerts.grouping import MOST_LISTED
 from iceman_edge.alerts.wording import sentence
 from iceman_edge.frames import BITRATE_SWITCH, EXTENDED, FD, REMOTE, Frames, format_id
 from iceman_edge.levels import NAMES, RECOMMENDATIONS
@@ -59,6 +60,8 @@ def _alert(alert: Alert) -> tuple[int, dict[str, Any]]:
         "id": format_id(incident.id, incident.extended),
         "extended": incident.extended,
         "several_ids": incident.several_ids,
+        "ids": incident.ids[:MOST_LISTED],
+        "more_ids": incident.more_ids or len(incident.members) > MOST_LISTED,
         "name": incident.name,
         "kind": incident.kind,
         "level": incident.level,

@@ -15,7 +15,8 @@ NEVER = 2**31 - 1
 # `registry` makes these two named tuples of record arrays, each with one field for each table.
 Tables: TypeAlias = Any
 State: TypeAlias = Any
-# All that is known of one frame: its header, its features and the checks' notes.
+# All that is known of one frame: its header, its features and the checks' notes. Any check may set
+# the note `subject` above 0: flagged frames with one subject are one incident, whatever their IDs.
 Frame: TypeAlias = Any
 Payload = np.ndarray
 # On intervals, everything is a pair: the least and the most that it can be.

@@ -66,7 +66,8 @@ StateTuple = _named_tuple("StateTuple", SLOTS)
 def _frame(notes: Iterable[str]) -> np.dtype:
     """The features come first, so that the record is also a row for the grader."""
     header = ("time", "channel", "flags", "id", "length", "timed", "message", "tracked")
-    fields = [*((name, "i4") for name in FEATURES), *((name, "i8") for name in (*header, *notes))]
+    notes = (*header, "subject", *notes)
+    fields = [*((name, "i4") for name in FEATURES), *((name, "i8") for name in notes)]
     return np.dtype(fields, align=True)
 
 

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, LEVELS, "--levels", help="write each frame's level as CSV")
     add_output(parser, REPORT, "--html", help="write a report as one page")
     add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
+    add("--continuous", action="store_true", help="the files are pieces of one log, oldest first")
     add_map_argument(parser)
     add("--jobs", type=int, metavar="N", help="scan N files at once; -1 for one on each core")
     add("--dask", metavar="ADDRESS", help="scan on the workers of this Dask scheduler")
@@ -91,16 +92,21 @@ def run(args: argparse.Namespace) -> int:
         if args.dask:
             stack.enter_context(dask_cluster(args.dask))
         jobs = -1 if args.dask and args.jobs is None else args.jobs
-        for result in scan_files(scanner, args.captures, levels, announce, jobs):
-            results.append(result)
-            if not args.json and (result.frames or not result.error):
-                for number, incident in enumerate([] if announce else result.incidents, 1):
-                    _say(args, printing.incident_line(number, incident, result.timed), text)
-                _say(args, "\n".join(printing.summary_lines(result, noun)), text)
-            if result.interrupted:
+        found = scan_files(scanner, args.captures, levels, announce, jobs, args.continuous)
+        logs = []
+        for log in [list(found)] if args.continuous else ([result] for result in found):
+            logs.append(log)
+            results += log
+            if not args.json:
+                for line in [] if announce else printing.incident_lines(log):
+                    _say(args, line, text)
+                for result in log:
+                    if result.frames or not result.error:
+                        _say(args, "\n".join(printing.summary_lines(result, noun)), text)
+            if log[-1].interrupted:
                 break
         if args.json:
-            _say(args, json.dumps(printing.document(detector.hash, results)), text)
+            _say(args, json.dumps(printing.document(detector.hash, logs)), text)
         if args.html and any(result.frames for result in results):
             from iceman_edge.evaluation.report import write_report
 

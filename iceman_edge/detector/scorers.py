@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.checks import registry, silence, tracker
 from iceman_edge.checks.check import NO_MESSAGE
+from iceman_edge.checks.findings import fired
 from iceman_edge.checks.passing import Parcel, borrowed, parcel
 from iceman_edge.checks.registry import FRAME
 from iceman_edge.checks.tracker import Header, Headers, words_of
@@ -40,7 +41,8 @@ class Scorer(Protocol):
     def score_one(self, header: Header, data: bytearray) -> Scored | None:
         """`score` for one timed frame. None stands for level 0 and no event."""
 
-    def unknown(self, notes: np.ndarray) -> NDArray[np.bool_]: ...
+    def findings(self, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `checks` and `subjects` of `Flagged`."""
 
     def explain(self, frame: Frames, note: np.ndarray) -> tuple[str, str]:
         """The message's name, and the reason."""
@@ -78,8 +80,9 @@ class FrameScorer:
         level = _grade_one(self._grader.program, self._picks, header, data)
         return Scored(_LEVELS[level], _LEVELS[level], _NO_EVENTS) if level else None
 
-    def unknown(self, notes: np.ndarray) -> NDArray[np.bool_]:
-        return np.zeros(len(notes), np.bool_)
+    def findings(self, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        none = np.zeros(len(notes), np.int64)
+        return none, none
 
     def explain(self, frame: Frames, note: np.ndarray) -> tuple[str, str]:
         identifier = format_id(int(frame.id[0]), bool(frame.flags[0] & EXTENDED))
@@ -119,8 +122,8 @@ class BusScorer:
         events, level = divmod(result, _EVENT)
         return Scored(_LEVELS[level], self._note[: level > 0], self._events[:events])
 
-    def unknown(self, notes: np.ndarray) -> NDArray[np.bool_]:
-        return notes["message"] == NO_MESSAGE
+    def findings(self, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return fired(words_of(notes)), notes["subject"].copy()
 
     def explain(self, frame: Frames, note: np.ndarray) -> tuple[str, str]:
         name = "" if note["message"] == NO_MESSAGE else self._profile.names[note["message"]]

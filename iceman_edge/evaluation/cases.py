@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iceman_edge.checks import registry
 from iceman_edge.checks.tracker import Tracker, words_of
 from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.detector.features import Features
@@ -45,6 +46,10 @@ class RowStream:
         if features.profile:
             self._matcher = ChannelMatcher(features.channels, channel_map)
             self._tracker = Tracker(features.profile.tables)
+
+    def reset(self) -> None:
+        if self._features.profile:
+            registry.reset(self._tracker.state)
 
     def measure(self, frames: Frames, stops: Iterable[int]) -> tuple[Ints, dict[int, Past]]:
         """Each frame's row, and the past of the frames at the indices `stops`."""

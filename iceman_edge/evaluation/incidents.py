@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from iceman_edge.alerts.incidents import QUIET, Incident
+from iceman_edge.alerts.grouping import QUIET
+from iceman_edge.alerts.incidents import Incident
 from iceman_edge.detector.detector import Detector
 from iceman_edge.frames import EXTENDED, Frames
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from iceman_edge.alerts.wording import counted
+from iceman_edge.alerts.wording import counted, remarks_on
 from iceman_edge.detector.detector import Detector
 from iceman_edge.evaluation.explanation import Explainer
 from iceman_edge.evaluation.survey import INCIDENTS_KEPT, Finding, Survey, representative
@@ -104,4 +104,7 @@ def _file(survey: Survey) -> dict[str, Any]:
 
 def _incident(finding: Finding, survey: Survey) -> dict[str, Any]:
     where = {"file": survey.name, "number": finding.number, "timed": survey.timeline.timed}
-    return finding.incident.as_dict() | where
+    incident, recurrence = finding.incident, finding.recurrence
+    remarks = remarks_on(incident, recurrence, survey.timeline.timed)
+    totals = {"times": recurrence.times if recurrence else 1, "remarks": remarks}
+    return incident.as_dict() | where | totals

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.alerts.incidents import Incident
+from iceman_edge.alerts.faults import losses
+from iceman_edge.alerts.incidents import FRAMES, Incident
+from iceman_edge.alerts.listing import Listing, Recurrence
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Update
 from iceman_edge.ensemble.tables import Ints
@@ -67,18 +69,23 @@ def _seeded() -> np.random.Generator:
 
 
 class Finding(NamedTuple):
-    """An incident, its number as `scan` lists it, and the frame that opened it."""
+    """An incident, its number as `scan` lists it, and the frame that opened it.
+
+    With `recurrence`, it stands for all that were like it.
+    """
 
     number: int
     incident: Incident
     case: Case | None
+    recurrence: Recurrence | None = None
 
 
 @dataclass(eq=False)
 class Survey:
     """One capture or flow table. `notes` are shown with it, and so is the `error` that ended it.
 
-    `findings` are the largest incidents, and `cases` the first flow at each level above benign.
+    `findings` are the largest incidents, without those that repeat an earlier one. `cases` are the
+    first flow at each level above benign.
     """
 
     name: str
@@ -117,10 +124,13 @@ class Collector:
         self._timeline, self._random = TimelineBuilder(), _seeded()
         self._benign = Sample.empty(BACKGROUND_ROWS, detector.grader.n_features)
         self._flagged = Sample.empty(EXPLAINED_ROWS, detector.grader.n_features)
+        # Until `finish`, findings are numbered in the order in which they opened.
         self._open: dict[int, Finding] = {}
         self._closed: list[Finding] = []
+        self._listing = Listing()
+        self._earliest: list[Finding] = []  # as many as it takes to find the wanted one
         self._cases: list[Case] = []
-        self._count = self._incidents = 0
+        self._count = 0
         self._position, self._incident = position, incident
         self.wanted_case: Case | None = None
         self.wanted_finding: Finding | None = None
@@ -128,19 +138,20 @@ class Collector:
     def add(self, frames: Frames, update: Update) -> None:
         """A batch, and what `Monitor.process` made of it."""
         levels, errors = update.levels, frames.flags & ERROR != 0
+        watched = np.array([bool(self._given.get(name, name)) for name in frames.channels])
+        cuts, cases = [], {}
         if errors.any():
+            cuts = losses(frames, watched)
             frames, levels = frames[~errors], levels[~errors]
         if len(frames):
             self._timeline.add(frames, levels, update.opened)
-            positions = {i.position for i in update.opened if i.kind == "frames"} | {self._position}
-            cases = self._measure(frames, levels, positions)
+        if len(frames) or cuts:
+            positions = {i.position for i in update.opened if i.kind == FRAMES} | {self._position}
+            cases = self._measure(frames, levels, watched, cuts, positions)
             self.wanted_case = cases.get(self._position, self.wanted_case)
-            for incident in update.opened:
-                self._incidents += 1
-                case = cases[incident.position] if incident.kind == "frames" else None
-                self._open[id(incident)] = finding = Finding(self._incidents, incident, case)
-                if finding.number == self._incident:
-                    self.wanted_finding = finding
+        for incident in update.opened:
+            case = cases[incident.position] if incident.kind == FRAMES else None
+            self._open[id(incident)] = Finding(self._listing.open(incident), incident, case)
         self._close(update.closed)
 
     def add_flows(self, table: FlowTable, levels: NDArray[np.uint8]) -> None:
@@ -162,20 +173,42 @@ class Collector:
         """`closing` is what `Monitor.finish` returned."""
         self._close(closing.closed if closing else [])
         timeline = self._timeline.finish(self._name)
-        findings = sorted(representative(self._closed, INCIDENTS_KEPT))
+        numbers = self._listing.numbers()
+
+        def numbered(finding: Finding) -> Finding:
+            return finding._replace(number=numbers[finding.number])
+
+        if 0 < self._incident <= len(self._earliest):
+            self.wanted_finding = numbered(sorted(self._earliest, key=_order)[self._incident - 1])
+        findings = sorted(map(numbered, representative(self._closed, INCIDENTS_KEPT)))
         samples = (self._benign, self._flagged)
-        return Survey(self._name, timeline, *samples, self._incidents, findings, self._cases)
+        return Survey(self._name, timeline, *samples, len(numbers), findings, self._cases)
 
     def _measure(
-        self, frames: Frames, levels: NDArray[np.uint8], wanted: set[int]
+        self,
+        frames: Frames,
+        levels: NDArray[np.uint8],
+        watched: NDArray[np.bool_],
+        cuts: list[int],
+        wanted: set[int],
     ) -> dict[int, Case]:
-        """Sample the rows, and return the cases at the wanted positions."""
+        """Sample the rows, and return the cases at the wanted positions. `cuts` are losses."""
         positions = self._count + np.arange(1, len(frames) + 1)
         self._count += len(frames)
-        scored = np.array([bool(self._given.get(name, name)) for name in frames.channels])
-        if not scored.all():
-            kept = scored[frames.channel]
+        if not watched.all():
+            kept = watched[frames.channel]
             frames, levels, positions = frames[kept], levels[kept], positions[kept]
+        cases: dict[int, Case] = {}
+        for number, (start, stop) in enumerate(pairwise([0, *cuts, len(frames)])):
+            if number:
+                self._stream.reset()
+            part = slice(start, stop)
+            cases |= self._cases_of(frames[part], levels[part], positions[part], wanted)
+        return cases
+
+    def _cases_of(
+        self, frames: Frames, levels: NDArray[np.uint8], positions: np.ndarray, wanted: set[int]
+    ) -> dict[int, Case]:
         places = np.searchsorted(positions, sorted(wanted)).tolist()
         stops = {at for at in places if at < len(frames) and positions[at] in wanted}
         rows, pasts = self._stream.measure(frames, stops)
@@ -202,26 +235,37 @@ class Collector:
             # An interrupt can fall between a monitor's batch and `add`.
             if finding := self._open.pop(id(incident), None):
                 self._timeline.close(incident)
-                self._closed.append(finding)
+                recurrence = self._listing.close(incident, finding.number)
+                if recurrence.times == 1:
+                    self._closed.append(finding._replace(recurrence=recurrence))
+                if self._incident:
+                    self._earliest.append(finding)
+        if len(self._earliest) > 2 * self._incident:
+            self._earliest = sorted(self._earliest, key=_order)[: self._incident]
         if len(self._closed) > 2 * len(NAMES) * INCIDENTS_KEPT:
             self._closed = representative(self._closed, len(NAMES) * INCIDENTS_KEPT)
 
 
 def representative(findings: Sequence[Finding], count: int) -> list[Finding]:
-    """The largest incident of each level and the longest silence, then the next of each, and so on.
+    """The largest incident of each level and of the other kinds, then the next of each, and so on.
 
     So a rare evasion attempt is never crowded out by a thousand attacks.
     """
     groups: list[list[Finding]] = [[] for _ in range(SILENCE + 1)]
     for finding in sorted(findings, key=_smallness):
         incident = finding.incident
-        groups[SILENCE if incident.kind == "silence" else incident.level].append(finding)
+        groups[incident.level if incident.kind == FRAMES else SILENCE].append(finding)
     return list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), count))
 
 
 def _smallness(finding: Finding) -> tuple[int, int, int]:
-    incident = finding.incident
-    return -incident.count, incident.start - incident.end, finding.number
+    incident, recurrence = finding.incident, finding.recurrence
+    count = recurrence.count if recurrence else incident.count
+    return -count, incident.start - incident.end, finding.number
+
+
+def _order(finding: Finding) -> tuple[int, int]:
+    return finding.incident.start, finding.number
 
 
 def survey(

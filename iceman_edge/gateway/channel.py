@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.alerts.events import Alert, Counts, Event, Health, Scored
+from iceman_edge.alerts.faults import BUS_OFF, CONTROLLER, RESTARTED, blindness, blindness_of
 from iceman_edge.captures.messages import flags_of, from_messages
 from iceman_edge.captures.protocol import MAX_EXTENDED_ID
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Update
-from iceman_edge.frames import CLASSIC_BYTES, ERROR, FD_BYTES, REMOTE, SECOND, Frames
+from iceman_edge.frames import ERROR, FD_BYTES, REMOTE, SECOND, Frames
 from iceman_edge.gateway.clock import HOST_STEP, Calendar, Clock
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.throttle import Throttle
@@ -24,10 +25,6 @@ from iceman_edge.levels import BENIGN
 
 SILENCE_SECONDS = 2.0
 _READ_HOST_CLOCK_EVERY = 4096  # frames
-
-# From linux/can/error.h: classes in the ID, and the controller's status in the second byte.
-CONTROLLER, BUS_OFF, RESTARTED = 0x04, 0x40, 0x100
-RX_OVERFLOW = 0x01
 
 
 class Channel:
@@ -187,9 +184,7 @@ class Channel:
             if not self._clock.awaited_step:
                 self._report_step("the frames' clock", gap)
             self._start_afresh()
-        faults = _faults(frame.id.item(), frame.flags.item(), frame.length.item(), frame.data[0, 1])
-        if faults:
-            self._monitor.reset()
+        faults = blindness_of(frame).item()
         if faults & BUS_OFF:
             self._enter("bus-off", "bus_off", "the controller is bus-off")
         elif faults & RESTARTED or not frame.flags.item() & ERROR:
@@ -253,14 +248,6 @@ class Channel:
 
 
 @kernel
-def _faults(identifier: int, flags: int, length: int, status: int) -> int:
-    """The classes of an error frame that mean blindness. CONTROLLER stands for its overflow."""
-    if not flags & ERROR or length != CLASSIC_BYTES:
-        return 0
-    return identifier & (BUS_OFF | RESTARTED | (CONTROLLER if status & RX_OVERFLOW else 0))
-
-
-@kernel
 def _count_plain(
     time: NDArray[np.int64],
     ids: NDArray[np.uint32],
@@ -276,7 +263,7 @@ def _count_plain(
     for row in range(len(time)):
         if (
             not shortest <= time[row] - last <= longest
-            or _faults(wide(ids[row]), wide(flags[row]), wide(length[row]), data[row, 1])
+            or blindness(wide(ids[row]), wide(flags[row]), wide(length[row]), data[row, 1])
             or not (active or flags[row] & ERROR)
         ):
             return row

@@ -5,7 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from iceman_edge.alerts.incidents import Grouper
+from iceman_edge.alerts.faults import blindness_of
+from iceman_edge.alerts.incidents import count_incidents
+from iceman_edge.checks.findings import fired
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.detector.detector import Detector
 from iceman_edge.frames import Frames
 from iceman_edge.gateway.channel import Channel
@@ -21,8 +24,9 @@ def rehearse(detector: Detector, names: Sequence[str], channel_map: Mapping[str,
     detector.monitor(channel_map).process(frame)
     channel = Channel(names[0], detector, channel_map, lambda item: None, Filters(["0:0"]))
     channel.process(replace(frame, channels=(names[0],)))
-    none = np.zeros(0, np.int64)
-    Grouper().add(none, none.astype(np.uint8), none, none.astype(np.bool_), [].__getitem__)
+    blindness_of(frame)
+    none = fired(np.zeros((0, len(FEATURES)), np.int32))
+    count_incidents(none, none.astype(np.uint8), none, none)
 
 
 def rehearse_single(detector: Detector) -> None:

@@ -101,8 +101,9 @@ def incident_chart(incident: dict[str, Any], prefix: str = "") -> Chart:
     title = f"{prefix}{'incident' if prefix else 'Incident'} {incident['number']:,}"
     if incident["case"]:
         return case_chart(incident["case"], f"{title}, opened by ")
-    note = f"{incident['reason']}. A silence has no frame for the trees to score."
-    return Chart(f"{title}: silence", note, [], incident["level"])
+    what = "A silence" if incident["kind"] == "silence" else "A fault of the bus"
+    note = f"{incident['reason']}. {what} has no frame for the trees to score."
+    return Chart(f"{title}: {incident['kind']}", note, [], incident["level"])
 
 
 def recall_curve(points: Sequence[Mapping[str, float]], noun: str) -> Curve:

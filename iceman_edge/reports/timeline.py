@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.alerts.incidents import Incident
+from iceman_edge.alerts import incidents
+from iceman_edge.alerts.incidents import Incident, Member
 from iceman_edge.checks.silence import LOG_GAP
 from iceman_edge.frames import SECOND, Frames, format_id
 from iceman_edge.levels import NAMES
@@ -40,8 +41,8 @@ class TimelineBuilder:
     def __init__(self) -> None:
         self._counts = np.zeros((2, BINS, SILENCE + 1), np.int64)
         self._lanes: dict[int, int] = {}
-        self._subjects: list[Incident] = []
-        self._silences: dict[int, tuple[int, int]] = {}  # by id(incident): lane, the clock's offset
+        self._subjects: list[tuple[str, Member]] = []  # with their channels
+        self._silences: dict[int, tuple[int, int]] = {}  # by id(incident): channel, clock's offset
         self._shift = self._end = self._count = self._jumps = self._offset = 0
         self._last: int | None = None
 
@@ -55,10 +56,13 @@ class TimelineBuilder:
         places = self._elapsed(frames.time) if frames.timed else first + np.arange(len(frames))
         bins = self._add_traffic(places, levels)
         for incident in opened:
-            lane = self._lane(incident, frames.channels)
-            if incident.kind == "silence":
+            if not incident.members:
+                continue
+            channel = frames.channels.index(incident.channel)
+            self._lane(channel, incident, incident.members[0])
+            if incident.kind == incidents.SILENCE:
                 at = incident.position - 1 - first
-                self._silences[id(incident)] = lane, int(frames.time[at] - places[at])
+                self._silences[id(incident)] = channel, int(frames.time[at] - places[at])
         if len(flagged := np.flatnonzero(levels)):
             known = np.array(sorted(self._lanes.items()) or [(-1, _OTHERS)])
             keys = frame_keys(frames)[flagged]
@@ -70,19 +74,21 @@ class TimelineBuilder:
             np.add.at(self._counts.reshape(-1), cells, 1)
 
     def close(self, incident: Incident) -> None:
-        if incident.kind == "silence":
-            lane, offset = self._silences.pop(id(incident))
-            start, end = (max(t - offset, 0) >> self._shift for t in (incident.start, incident.end))
-            self._counts[lane, start : end + 1, SILENCE] += 1
+        if incident.kind == incidents.SILENCE:
+            channel, offset = self._silences.pop(id(incident))
+            for member in incident.members:
+                lane = self._lane(channel, incident, member)
+                start, end = (max(t - offset, 0) >> self._shift for t in (member.start, member.end))
+                self._counts[lane, start : end + 1, SILENCE] += 1
 
     def finish(self, name: str) -> Timeline:
         """Silent IDs and those with the most flagged frames keep their lanes."""
         counts = self._counts[:, : (self._end >> self._shift) + 1]
         own = counts[_OTHERS + 1 :]
         order = np.lexsort((-own.sum(axis=(1, 2)), ~own[:, :, SILENCE].any(axis=1)))
-        shown = sorted(order[:LANES_SHOWN], key=lambda at: _subject(self._subjects[at]))
-        several = len({incident.channel for incident in self._subjects}) > 1
-        lanes = [(_label(self._subjects[at], several), own[at].copy()) for at in shown]
+        shown = sorted(order[:LANES_SHOWN], key=lambda at: _subject(*self._subjects[at]))
+        several = len({channel for channel, _ in self._subjects}) > 1
+        lanes = [(_label(*self._subjects[at], several), own[at].copy()) for at in shown]
         others = counts[_OTHERS] + own[order[LANES_SHOWN:]].sum(axis=0)
         lanes += [("other IDs", others)] if others.any() else []
         timed = self._last is not None
@@ -111,20 +117,19 @@ class TimelineBuilder:
         traffic += np.bincount(bins * (SILENCE + 1) + levels, minlength=len(traffic))
         return bins
 
-    def _lane(self, incident: Incident, channels: tuple[str, ...]) -> int:
-        parts = (channels.index(incident.channel), incident.extended, incident.id)
-        key = int(key_of(*map(np.array, parts)))
+    def _lane(self, channel: int, incident: Incident, member: Member) -> int:
+        key = int(key_of(*map(np.array, (channel, member.extended, member.id))))
         if key not in self._lanes and len(self._lanes) < _MOST_LANES:
             self._lanes[key] = len(self._counts)
             self._counts = np.pad(self._counts, ((0, 1), (0, 0), (0, 0)))
-            self._subjects.append(incident)
+            self._subjects.append((incident.channel, member))
         return self._lanes.get(key, _OTHERS)
 
 
-def _subject(incident: Incident) -> tuple[str, bool, int]:
-    return incident.channel, incident.extended, incident.id
+def _subject(channel: str, member: Member) -> tuple[str, bool, int]:
+    return channel, member.extended, member.id
 
 
-def _label(incident: Incident, with_channel: bool) -> str:
-    parts = (incident.channel * with_channel, format_id(incident.id, incident.extended))
-    return " ".join(filter(None, (*parts, incident.name)))
+def _label(channel: str, member: Member, with_channel: bool) -> str:
+    parts = (channel * with_channel, format_id(member.id, member.extended))
+    return " ".join(filter(None, (*parts, member.name)))

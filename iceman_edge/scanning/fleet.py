@@ -5,6 +5,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,27 +23,44 @@ def scan_files(
     levels: BinaryIO | None = None,
     announce: Callable[[Update], None] | None = None,
     jobs: int | None = None,
+    continuous: bool = False,
 ) -> Iterator[Result]:
     """A result for each file, in order. With `jobs`, they go to joblib's current backend.
 
     With several files, `levels` gains a `file` column, and holds only those read to their end.
+    `continuous` files are the pieces of one log, and their results come when it has ended.
     """
+    if continuous and (jobs is not None or scanner.detector.features.noun == "flow"):
+        raise InputError("--continuous reads captures in turn: no flows, --jobs or --dask")
     if levels:
         header = FLOW_HEADER if scanner.detector.features.kind == "flow" else levels_csv.HEADER
         levels.write(b"file," * (len(paths) > 1) + header)
     if jobs is not None:
         yield from _side_by_side(scanner, paths, levels, announce, jobs)
-    elif len(paths) == 1 or not levels:
+    elif continuous:
+        log = scanner.begin(paths[0] if len(paths) == 1 else f"{paths[0]} to {paths[-1]}")
         for path in paths:
-            yield scanner.scan(path, levels.write if levels else None, announce)
+            scan = partial(scanner.scan_piece, log, path, announce=announce)
+            if _writing(scan, path, levels, len(paths) > 1).interrupted:
+                break
+        yield from scanner.end(log, announce)
     else:
         for path in paths:
-            with tempfile.TemporaryFile() as draft:
-                result = scanner.scan(path, _naming(path, draft.write), announce)
-                if result.ended:
-                    draft.seek(0)
-                    shutil.copyfileobj(draft, levels)
-            yield result
+            scan = partial(scanner.scan, path, announce=announce)
+            yield _writing(scan, path, levels, len(paths) > 1)
+
+
+def _writing(
+    scan: Callable[..., Result], path: str, levels: BinaryIO | None, several: bool
+) -> Result:
+    if not (levels and several):
+        return scan(levels.write if levels else None)
+    with tempfile.TemporaryFile() as draft:
+        result = scan(_naming(path, draft.write))
+        if result.ended:
+            draft.seek(0)
+            shutil.copyfileobj(draft, levels)
+    return result
 
 
 def _naming(path: str, write: Callable[[bytes], object]) -> Callable[[bytes], object]:

@@ -3,22 +3,44 @@
 from collections.abc import Sequence
 from typing import Any
 
-from iceman_edge.alerts.incidents import Incident
-from iceman_edge.alerts.wording import counted
+from iceman_edge.alerts.incidents import SILENCE, Incident
+from iceman_edge.alerts.listing import Entry, Recurrence, listed
+from iceman_edge.alerts.wording import counted, frame_count, remarks_on
 from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND
 from iceman_edge.levels import NAMES, RECOMMENDATIONS
 from iceman_edge.scanning.scan import Result
 
 
-def incident_line(number: int, incident: Incident, timed: bool, closed: bool = True) -> str:
+def incident_lines(log: Sequence[Result]) -> list[str]:
+    """The incidents of a file, or of the pieces of one log. One that recurs has one line."""
+    timed = any(result.timed for result in log)
+    return [
+        incident_line(entry.number, entry.incident, timed, recurrence=entry.recurrence)
+        for entry in _entries(log)
+        if entry.repeats is None
+    ]
+
+
+def _entries(log: Sequence[Result]) -> list[Entry]:
+    return listed([incident for result in log for incident in result.incidents])
+
+
+def incident_line(
+    number: int,
+    incident: Incident,
+    timed: bool,
+    closed: bool = True,
+    recurrence: Recurrence | None = None,
+) -> str:
     when = f"{incident.start / SECOND:.6f}" if timed else f"frame {incident.position}"
     extent = []
-    if closed and incident.kind == "frames":
-        extent.append(counted(incident.count, "frame") + " of several IDs" * incident.several_ids)
+    if closed and incident.kind != SILENCE:
+        extent.append(frame_count(incident, incident.count))
     if closed and incident.end > incident.start:
         extent.append(f"{(incident.end - incident.start) / SECOND:,.3f} s")
-    tail = f" [{' in '.join(extent)}]" if extent else ""
+    remarks = [" in ".join(extent), *remarks_on(incident, recurrence, timed)]
+    tail = "".join(f" [{remark}]" for remark in remarks if remark)
     line = (
         f"{number:4}  level {incident.level}  {when}  {incident.channel}  {incident.reason}{tail}"
     )
@@ -41,15 +63,17 @@ def summary_lines(result: Result, noun: str) -> list[str]:
     return lines + [f"  Note: {printable(note)}." for note in result.notes]
 
 
-def document(detector_hash: str, results: Sequence[Result]) -> dict[str, Any]:
+def document(detector_hash: str, logs: Sequence[Sequence[Result]]) -> dict[str, Any]:
+    results = [result for log in logs for result in log]
+    files = {id(incident): result.file for result in results for incident in result.incidents}
     return {
         "detector": detector_hash,
         "frames": sum(result.frames for result in results),
         "levels": [sum(int(r.levels[level]) for r in results) for level in range(len(NAMES))],
         "captures": [result.as_dict() for result in results],
         "incidents": [
-            {"file": result.file, "number": number, **incident.as_dict()}
-            for result in results
-            for number, incident in enumerate(result.incidents, 1)
+            {"file": files[id(incident)], "number": number, "repeats": repeats} | incident.as_dict()
+            for log in logs
+            for number, incident, _, repeats in _entries(log)
         ],
     }

@@ -20,6 +20,7 @@ from iceman_edge.errors import InputError, describe
 from iceman_edge.files import StrPath
 from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import NAMES
+from iceman_edge.scanning.census import Census
 
 if TYPE_CHECKING:
     from iceman_edge.evaluation.survey import Collector, Survey
@@ -32,7 +33,8 @@ class Result:
     """What one file held. With an `error`, that is only the part before it.
 
     `levels` counts the frames or flows at each level. `notes` say what could not be checked.
-    `damaged` counts the damaged records that were skipped.
+    `damaged` counts the damaged records that were skipped. `incidents` are in the order in which
+    they opened.
     """
 
     file: str
@@ -59,6 +61,12 @@ class Result:
         return self.ended and not self.damaged
 
     @property
+    def shortfall(self) -> str | None:
+        """Why it is not complete."""
+        skipped = "damaged records were skipped" if self.damaged else None
+        return "interrupted" if self.interrupted else self.error or skipped
+
+    @property
     def alerts(self) -> bool:
         return bool(self.incidents) or bool(self.levels[1:].any())
 
@@ -74,6 +82,15 @@ class Result:
             "error": self.error,
             "notes": self.notes,
         }
+
+
+@dataclass
+class Log:
+    """The state that the pieces of one log share. A flow table has no monitor."""
+
+    monitor: Monitor | None
+    collector: "Collector | None"
+    results: list[Result] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -95,39 +112,62 @@ class Scanner:
 
         `write_levels` takes rows of CSV, and `announce` each batch's incidents as they happen.
         """
-        result, collector, closing = Result(os.fspath(path)), None, None
+        log = self.begin(os.fspath(path))
+        self.scan_piece(log, path, write_levels, announce)
+        return self.end(log, announce)[0]
+
+    def begin(self, name: str) -> Log:
+        flows, collector = self.detector.features.noun == "flow", None
         if self.surveys:
             from iceman_edge.evaluation.survey import Collector
 
-            collector = Collector(self.detector, result.file, self.channel_map)
-        if self.detector.features.noun == "flow":
-            self._scan_flows(result, write_levels, collector)
+            collector = Collector(self.detector, name, self.channel_map)
+        return Log(None if flows else self.detector.monitor(self.channel_map), collector)
+
+    def scan_piece(
+        self,
+        log: Log,
+        path: StrPath,
+        write_levels: Callable[[bytes], object] | None = None,
+        announce: Callable[[Update], None] | None = None,
+    ) -> Result:
+        """The next file of a log. Its incidents are final only after `end`."""
+        result = Result(os.fspath(path))
+        log.results.append(result)
+        if log.monitor:
+            self._scan_frames(result, log.monitor, write_levels, announce, log.collector)
         else:
-            closing = self._scan_frames(result, write_levels, announce, collector)
-        if collector:
-            result.survey = collector.finish(closing)
-            result.survey.notes = result.notes
-            result.survey.error = "interrupted" if result.interrupted else result.error
-            if result.ended and result.damaged:
-                result.survey.error = "damaged records were skipped"
+            self._scan_flows(result, write_levels, log.collector)
         return result
+
+    def end(self, log: Log, announce: Callable[[Update], None] | None = None) -> list[Result]:
+        """Close the incidents. The first result gets the survey of the whole log."""
+        closing, results = log.monitor.finish() if log.monitor else None, log.results
+        if closing and announce:
+            announce(closing)
+        if log.collector:
+            survey = results[0].survey = log.collector.finish(closing)
+            survey.notes = list(dict.fromkeys(note for r in results for note in r.notes))
+            survey.error = next((r.shortfall for r in results if r.shortfall), None)
+        return results
 
     def _scan_frames(
         self,
         result: Result,
+        monitor: Monitor,
         write_levels: Callable[[bytes], object] | None,
         announce: Callable[[Update], None] | None,
         collector: "Collector | None",
-    ) -> Update:
-        """Returns the incidents that closed at the end."""
-        monitor, longest = self.detector.monitor(self.channel_map), 0
-        omissions = Omissions()
+    ) -> None:
+        longest, earlier_jumps, omissions = 0, monitor.clock_jumps, Omissions()
+        census = Census(self.detector.features.profile, self.channel_map)
         batches = read_batches(result.file, self.options, omissions)
         channels: tuple[str, ...] = ()
         try:
             while (scored := self._next_batch(batches, monitor, result)) is not None:
                 frames, update = scored
                 longest, channels = max(longest, int(frames.length.max())), frames.channels
+                census.add(frames)
                 if write_levels:
                     write_levels(levels_csv.format_levels(frames, update.levels))
                 if announce:
@@ -136,14 +176,13 @@ class Scanner:
                     collector.add(frames, update)
         except KeyboardInterrupt:
             result.interrupted = True
-        closing = monitor.finish()
-        if announce:
-            announce(closing)
         result.damaged = omissions.damaged
         if result.frames:
-            result.notes = self._notes(result, monitor, longest) + self._map_notes(channels)
-            result.notes += omissions.notes()
-        return closing
+            result.notes = census.notes() + monitor.caveats(result.timed, longest)
+            if jumps := monitor.clock_jumps - earlier_jumps:
+                times = counted(jumps, "time")
+                result.notes.append(f"its clock jumped back {times}, and timing started afresh")
+            result.notes += self._map_notes(channels) + omissions.notes()
 
     def _scan_flows(
         self,
@@ -162,13 +201,6 @@ class Scanner:
             write_levels(b"".join(b"%d,%d\n" % row for row in enumerate(levels.tolist(), 1)))
         if collector:
             collector.add_flows(table, levels)
-
-    def _notes(self, result: Result, monitor: Monitor, longest: int) -> list[str]:
-        notes = monitor.caveats(result.timed, longest)
-        if monitor.clock_jumps:
-            jumps = counted(monitor.clock_jumps, "time")
-            notes.append(f"its clock jumped back {jumps}, and timing started afresh")
-        return notes
 
     def _map_notes(self, channels: tuple[str, ...]) -> list[str]:
         return [

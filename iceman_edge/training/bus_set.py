@@ -6,6 +6,7 @@ four, so clean rows show the novelty that the finished detector will meet. The l
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.budgets.budget import Budget
 from iceman_edge.checks.check import MOST
+from iceman_edge.checks.findings import fired
 from iceman_edge.checks.identity import KNOWN_SENDER, STRANGER
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.dbc.database import Database
@@ -98,7 +100,7 @@ def bus_set(
             advance(1)
     *early, last = folds
     training, harmless = join([fold.examples() for fold in early]), _harmless(early)
-    quiet = QuietTraffic.of(blocks, rows, strangers)
+    quiet = replace(QuietTraffic.of(blocks, rows, strangers), checks=fired(rows))
     weights = _weights(training, harmless)
     least = priors.least_suspect()
     most = np.full_like(least, MOST)

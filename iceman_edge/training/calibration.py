@@ -28,7 +28,8 @@ def hourly_bound(incidents: int, seconds: float) -> float:
 def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
     clock = quiet.time if quiet.seconds else UNTIMED_SPACING * np.arange(len(flagged))
     channels, levels = quiet.keys >> 32, np.full(len(flagged), ATTACK, np.uint8)
-    columns = (clock, levels, quiet.keys & 0xFFFFFFFF, quiet.strangers)
+    checks = quiet.strangers | (0 if quiet.checks is None else quiet.checks)
+    columns = (clock, levels, quiet.keys & 0xFFFFFFFF, checks)
     return sum(
         count_incidents(*(column[flagged & (channels == channel)] for column in columns))
         for channel in np.unique(channels[flagged])

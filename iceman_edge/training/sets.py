@@ -28,6 +28,7 @@ class QuietTraffic:
     time: NDArray[np.int64]
     strangers: NDArray[np.bool_]
     seconds: float
+    checks: NDArray[np.int64] | None = None  # that fired, where the features come from checks
 
     @classmethod
     def of(

@@ -113,9 +113,8 @@ def test_batching_changes_nothing(batch):
     whole = [incident.as_dict() for incident in incidents(frames)]
     assert len(whole) > 10
     assert [incident.as_dict() for incident in incidents(frames, batch)] == whole
-    assert sum(incident["count"] for incident in whole) == np.count_nonzero(
-        detector().score(frames)
-    )
+    counts = [incident["count"] for incident in whole if incident["kind"] == "frames"]
+    assert sum(counts) == np.count_nonzero(detector().score(frames))
 
 
 def test_one_channel_fits_one_channel_and_two_need_a_map(drive):

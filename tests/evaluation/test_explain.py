@@ -77,6 +77,7 @@ def test_numbers_are_those_of_scan_amid_error_frames_and_a_skipped_channel(icema
     frames = scenes.drive()
     other = replace(frames[::7], channels=("body",))
     errors = replace(frames[::11], flags=np.full(len(frames[::11]), ERROR, np.uint8))
+    errors.id[:] = 0x08  # a class that costs no frame
     mixed = Frames.concatenate([frames, other, errors])
     files = (
         *saved(scenes.bus_detector(), mixed[np.argsort(mixed.time, stable=True)]),
@@ -84,17 +85,22 @@ def test_numbers_are_those_of_scan_amid_error_frames_and_a_skipped_channel(icema
     )
     listed = answer(iceman("scan", *files, "--json", "--levels", tmp_path / "l.csv"))["incidents"]
     rows = list(csv.DictReader((tmp_path / "l.csv").read_text().splitlines()))
-    assert [incident["kind"] for incident in listed] == ["frames", "frames", "silence"]
+    assert [incident["kind"] for incident in listed] == [
+        "error storm",
+        "frames",
+        "frames",
+        "silence",
+    ]
     for incident in listed:
         found = answer(iceman("explain", *files, "--json", "--incident", incident["number"]))
         case = found["incident"].pop("case")
-        assert {"file": found["file"], **found["incident"]} == incident
+        assert {"file": found["file"], "repeats": None, **found["incident"]} == incident
         if incident["kind"] == "frames":
             same = answer(iceman("explain", *files, "--json", "--frame", case["position"]))
             assert same["case"] == case
             assert case["score"] > 0
             assert rows[case["position"] - 1]["level"] == "1"
-    assert "A silence has no frame" in iceman("explain", *files, "--incident", 3).out
+    assert "A silence has no frame" in iceman("explain", *files, "--incident", 4).out
     skipped = 1 + [row["channel"] for row in rows].index("body")
     assert "--map skips" in iceman("explain", *files, "--frame", skipped).err
 

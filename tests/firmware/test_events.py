@@ -124,9 +124,10 @@ def test_silences_are_those_of_python(car, seed):
     frames = across_wrap(frames)
     car.start().levels(frames)
     opened = car.detector.monitor().process(frames).opened
-    expected = [(SILENCE, i.id, i.start & 0xFFFFFFFF) for i in opened if i.kind == "silence"]
+    silent = [member for i in opened if i.kind == "silence" for member in i.members]
+    expected = [(SILENCE, member.id, member.start & 0xFFFFFFFF) for member in silent]
     assert expected
-    assert [event for event in silences(car) if event[0] == SILENCE] == expected
+    assert sorted(event for event in silences(car) if event[0] == SILENCE) == sorted(expected)
 
 
 def play_with_timer(probe, frames, seconds):

@@ -96,16 +96,19 @@ def test_down_and_up_raise_no_alert(gapped, channel, seen):
 
 
 @pytest.mark.parametrize(
-    ("error_class", "status", "actions"),
+    ("error_class", "status", "actions", "kinds"),
     [
-        (0x40, 0, ["bus_off", "bus_active"]),
-        (0x04, 0x01, ["controller_overrun"]),
+        (0x40, 0, ["bus_off", "bus_active"], ["bus-off"]),
+        (0x04, 0x01, ["controller_overrun"], []),
     ],
 )
-def test_controller_faults_raise_no_alert(gapped, channel, seen, error_class, status, actions):
+def test_controller_faults_put_no_frame_under_suspicion(
+    gapped, channel, seen, error_class, status, actions, kinds
+):
     before, after = gapped
     channel.process(Frames.concatenate([before, error_frame(before, error_class, status), after]))
-    assert (seen.actions(), seen.alerts()) == (actions, [])
+    assert seen.actions() == actions
+    assert [alert.incident.kind for alert in seen.alerts()] == kinds
     assert (channel.counts.frames, channel.counts.error_frames) == (len(before) + len(after), 1)
 
 

@@ -1,0 +1,59 @@
+"""Messages that fall silent together, as those of one ECU do, are one incident."""
+
+from iceman_edge.alerts.incidents import SILENCE, Incident, Member, Update
+from iceman_edge.checks import silence
+from iceman_edge.frames import SECOND
+from iceman_edge.levels import ATTACK
+from iceman_edge.profile.profile import Profile
+
+TOGETHER = 3 * SECOND  # from an incident's start, so that one loss after another is no chain
+
+
+class Silences:
+    """One channel's open silences. Each lasts until the last of its messages is back."""
+
+    def __init__(self, channel: str) -> None:
+        self._channel = channel
+        self._open: list[Incident] = []
+        self._absent: dict[int, tuple[Incident, Member]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def stopped(
+        self, profile: Profile, index: int, heard: int, now: int, position: int, update: Update
+    ) -> None:
+        if index in self._absent:
+            return
+        message = profile.tables.messages[index]
+        subject = (int(message["id"]), bool(message["extended"]), profile.names[index])
+        # It stopped at some time in the period after its last frame.
+        earliest, latest = heard - TOGETHER, heard + int(message["period"]) + TOGETHER
+        incident = next((i for i in reversed(self._open) if earliest <= i.start <= latest), None)
+        if incident is None:
+            facts = (heard, now, 0, silence.reason(profile, index, now - heard), None, position)
+            incident = Incident(SILENCE, ATTACK, self._channel, *subject, *facts)
+            self._open.append(incident)
+            update.opened.append(incident)
+        member = Member(*subject, heard, now)
+        incident.members += (member,)
+        self._absent[index] = incident, member
+
+    def returned(self, index: int, now: int, update: Update) -> None:
+        if index in self._absent:
+            incident, member = self._absent.pop(index)
+            member.end = max(now, member.start)
+            if all(other is not incident for other, _ in self._absent.values()):
+                incident.end = max(now, incident.start)
+                self._open = [other for other in self._open if other is not incident]
+                update.closed.append(incident)
+
+    def advance(self, now: int) -> None:
+        for incident in self._open:
+            incident.end = max(now, incident.end)
+
+    def finish(self) -> list[Incident]:
+        for incident, member in self._absent.values():
+            member.end = incident.end
+        closed, self._open, self._absent = self._open, [], {}
+        return closed

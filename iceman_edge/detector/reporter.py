@@ -1,0 +1,162 @@
+"""Turns what a scorer found, and error frames, into each channel's incidents."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.alerts.faults import Faults
+from iceman_edge.alerts.incidents import FRAMES, Flagged, Grouper, Incident, Update
+from iceman_edge.alerts.silences import Silences
+from iceman_edge.checks import silence
+from iceman_edge.checks.tracker import Header
+from iceman_edge.detector.scorers import Scored, Scorer
+from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
+from iceman_edge.profile.keys import frame_keys
+from iceman_edge.profile.profile import Profile
+
+_SURGE = "; flagged frames now come far more often"
+
+
+class _Open:
+    """One channel's open incidents."""
+
+    def __init__(self, channel: str) -> None:
+        self.frames, self.faults, self.silences = Grouper(), Faults(), Silences(channel)
+
+    def expire(self, now: int | None) -> list[Incident]:
+        return self.frames.expire(now) + self.faults.expire(now)
+
+
+class Reporter:
+    """`position` counts the frames so far. `busy` channels have an open incident, and `skipped`
+    ones never do.
+    """
+
+    def __init__(self, scorer: Scorer, profile: Profile | None) -> None:
+        self._scorer, self._profile = scorer, profile
+        self._channels: dict[str, _Open] = {}
+        self.busy: set[str] = set()
+        self.skipped: set[str] = set()
+        self.position = self.clock_jumps = 0
+
+    def report(
+        self, frames: Frames, kept: NDArray[np.bool_] | None, scored: Scored, update: Update
+    ) -> None:
+        """Take frames without errors, or any frames and the mask of those that were `scored`.
+
+        Skipped frames have a position, as they have a row in the levels; error frames do not.
+        """
+        counted = None if kept is None else np.cumsum(frames.flags & ERROR == 0)
+        places = None if kept is None else np.flatnonzero(kept)
+
+        def positions(rows: Any) -> Any:
+            return self.position + (rows + 1 if counted is None else counted[rows])
+
+        def clock(rows: Any) -> Any:
+            return frames.time[rows] if frames.timed else UNTIMED_SPACING * positions(rows)
+
+        for kind, at, index, heard in scored.events.tolist():
+            row = at if places is None else places[at]
+            where = (frames.channels[frames.channel[row]], frames.time.item(row))
+            self._on_event(kind, *where, int(positions(row)), index, heard, update)
+        flagged = np.flatnonzero(update.levels > 0)
+        errors = flagged[:0] if kept is None else np.flatnonzero(frames.flags & ERROR)
+        for channel, name in enumerate(frames.channels):
+            last = frames.channel.tobytes().rfind(channel)
+            if last < 0 or name in self.skipped:
+                continue
+            mine = frames.channel[flagged] == channel
+            if len(rows := flagged[mine]):
+                found = (frames[rows], update.levels[rows], scored.notes[mine])
+                self._group(name, *found, clock(rows), positions(rows), update)
+            if len(rows := errors[frames.channel[errors] == channel]):
+                self._of(name).faults.add(frames[rows], clock(rows), positions(rows), update)
+            self.advance(name, int(clock(last)), update)
+        update.opened.sort(key=_opening_order)
+
+    def report_one(
+        self, channel: str, header: Header, data: bytearray, scored: Scored, update: Update
+    ) -> None:
+        """The same for the frame at `position`."""
+        time, _, flags, identifier, length = header
+
+        def describe(_: int, surged: bool) -> Incident:
+            one = Frames.zeros(1, FD_BYTES if length > CLASSIC_BYTES else CLASSIC_BYTES)
+            one.time[0], one.flags[0], one.id[0], one.length[0] = time, flags, identifier, length
+            one.data[0, : len(data)] = data
+            frame, level = replace(one, channels=(channel,)), scored.levels.item()
+            return self._incident(channel, frame, level, scored.notes[0], self.position, surged)
+
+        for kind, _, index, heard in scored.events.tolist():
+            self._on_event(kind, channel, time, self.position, index, heard, update)
+        if len(scored.notes):
+            clock, keys = np.array([time]), np.array([(flags & EXTENDED) << 31 | identifier])
+            flagged = Flagged(clock, update.levels, keys, *self._scorer.findings(scored.notes))
+            self._of(channel).frames.add(flagged, describe, update)
+
+    def advance(self, channel: str, now: int, update: Update) -> None:
+        """A channel's clock has come this far."""
+        own = self._of(channel)
+        update.closed.extend(own.expire(now))
+        own.silences.advance(now)
+        if own.frames or own.faults or own.silences:
+            self.busy.add(channel)
+        else:
+            self.busy.discard(channel)
+
+    def expire(self, now: int) -> list[Incident]:
+        return [incident for own in self._channels.values() for incident in own.expire(now)]
+
+    def finish(self) -> list[Incident]:
+        self.busy.clear()
+        owns = self._channels.values()
+        return [incident for own in owns for incident in own.expire(None) + own.silences.finish()]
+
+    def _of(self, channel: str) -> _Open:
+        return self._channels.get(channel) or self._channels.setdefault(channel, _Open(channel))
+
+    def _group(
+        self,
+        channel: str,
+        frames: Frames,
+        levels: NDArray[np.uint8],
+        notes: np.ndarray,
+        clock: np.ndarray,
+        positions: np.ndarray,
+        update: Update,
+    ) -> None:
+        def describe(row: int, surged: bool) -> Incident:
+            frame, position = frames[np.array([row])], int(positions[row])
+            return self._incident(channel, frame, int(levels[row]), notes[row], position, surged)
+
+        keys = frame_keys(frames) & 0xFFFFFFFF
+        flagged = Flagged(clock, levels, keys, *self._scorer.findings(notes))
+        self._of(channel).frames.add(flagged, describe, update)
+
+    def _incident(
+        self, channel: str, frame: Frames, level: int, note: np.ndarray, position: int, surged: bool
+    ) -> Incident:
+        name, reason = self._scorer.explain(frame, note)
+        subject = (channel, int(frame.id[0]), bool(frame.flags[0] & EXTENDED), name)
+        time, reason = int(frame.time[0]), reason + _SURGE * surged
+        return Incident(FRAMES, level, *subject, time, time, 1, reason, frame, position)
+
+    def _on_event(
+        self, kind: int, channel: str, now: int, position: int, index: int, heard: int, into: Update
+    ) -> None:
+        assert self._profile
+        if kind == silence.CLOCK_JUMPED:
+            self.clock_jumps += 1
+        elif kind == silence.STOPPED:
+            self._of(channel).silences.stopped(self._profile, index, heard, now, position, into)
+        else:
+            self._of(channel).silences.returned(index, now, into)
+
+
+def _opening_order(incident: Incident) -> tuple[int, int]:
+    """Error frames share the position of the frame before them."""
+    if incident.frame is None or incident.kind == FRAMES:
+        return incident.position, -(1 << 62)
+    return incident.position, incident.frame.time.item()
