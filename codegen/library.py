@@ -10,8 +10,8 @@ from iceman_edge.detector.detector import Detector
 
 # Bytes of code at -Os: the most that gcc or clang takes on Cortex-M0, Cortex-M4 or RV32IMC, rounded
 # up. Tests hold the total above real builds.
-_CODE = {"common": 1400, "packed": 400, "regions": 500}
-_CODE_PER_FEATURE, _CODE_PER_FUNCTION, _CODE_PER_SPLIT, _CODE_PER_WIDE_NUMBER = 20, 8, 12, 6
+_CODE = {"common": 2500, "packed": 400, "regions": 500}
+_CODE_PER_FEATURE, _CODE_PER_FUNCTION, _CODE_PER_SPLIT, _CODE_PER_WIDE_NUMBER = 24, 8, 12, 6
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,8 @@ class Footprint:
 
 
 class Library:
-    COMMON_STATE_BYTES = 104
+    SUSPECTS = 12  # flagged IDs that it remembers, to tell what is news
+    COMMON_STATE_BYTES = 132 + 16 * SUSPECTS
 
     def __init__(self, detector: Detector) -> None:
         features = detector.features

@@ -10,6 +10,8 @@ from pathlib import Path
 import jinja2
 
 from iceman_edge import frames, levels
+from iceman_edge.alerts import faults, grouping
+from iceman_edge.checks.findings import CODES
 from iceman_edge.codegen import ctext, packing
 from iceman_edge.codegen.library import Library
 from iceman_edge.codegen.records import UNTIMED
@@ -67,6 +69,10 @@ class Renderer:
             ],
             untimed=UNTIMED,
             unproved=UNPROVED,
+            check_codes=CODES,
+            suspects=Library.SUSPECTS,
+            faults=faults,
+            grouping=grouping,
             frames=frames,
             packing=packing,
         )

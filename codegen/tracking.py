@@ -8,6 +8,7 @@ import numpy as np
 
 from iceman_edge.checks import registry
 from iceman_edge.checks.check import Check, Slot, Tables
+from iceman_edge.checks.findings import MEASURING, OWNERS
 from iceman_edge.checks.registry import CHECKS, RUNS
 from iceman_edge.codegen.ctext import Array, Records, comment, members, struct_size, width_of
 from iceman_edge.frames import format_id
@@ -50,6 +51,8 @@ class Tracking:
         tables, messages = profile.tables, profile.tables.messages
         self.checks = [check for check in CHECKS if _is_used(check, tables)]
         self.constants = {k: v for c in self.checks for k, v in registry.constants(c).items()}
+        assert len(MEASURING) <= 16, "a suspect in C has sixteen bits for checks"
+        self.measuring, self.owners = MEASURING, Array(OWNERS)
         self.flags = ["tracked", *(name for check in self.checks for name in check.flags)]
         self.notes = [name for check in self.checks for name in check.notes]
         self.arrays = {

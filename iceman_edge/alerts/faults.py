@@ -1,7 +1,5 @@
 """What error frames say: that frames were lost, that the bus is in trouble, or nothing much."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -75,15 +73,16 @@ class Faults:
             row = rows[at]
             frame, time = errors[np.array([row])], errors.time.item(row)
             subject = (frame.channels[frame.channel[0]], ERROR_FLAG | frame.id.item(), True, "")
-            facts = (time, time, 1, "the controller went bus-off", frame, int(positions[row]))
-            incident = Incident(incidents.BUS_OFF, ATTACK, *subject, *facts)
-            if off[row]:
-                return incident
-            span = int(spans[row]) * errors.timed
-            pace = f"within {duration(span)}" if errors.timed else "close together"
-            reason = f"a storm of error frames: {STORM_FRAMES} came {pace}"
-            storm = replace(incident, kind=incidents.ERROR_STORM, reason=reason)
-            return storm if surged else replace(storm, start=time - span, count=STORM_FRAMES)
+            kind, reason, start, count = incidents.BUS_OFF, "the controller went bus-off", time, 1
+            if not off[row]:
+                span = int(spans[row]) * errors.timed
+                pace = f"within {duration(span)}" if errors.timed else "close together"
+                kind = incidents.ERROR_STORM
+                reason = f"a storm of error frames: {STORM_FRAMES} came {pace}"
+                # Before a surge, the earlier ones belong to the storm that was open.
+                start, count = (time, 1) if surged else (time - span, STORM_FRAMES)
+            position = int(positions[row])
+            return Incident(kind, ATTACK, *subject, start, time, count, reason, frame, position)
 
         none, levels = np.zeros(len(rows), np.int64), np.full(len(rows), ATTACK, np.uint8)
         flagged = Flagged(clock[rows], levels, none, none, np.where(off[rows], _OFF, _STORM))

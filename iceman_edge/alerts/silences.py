@@ -31,8 +31,10 @@ class Silences:
         earliest, latest = heard - TOGETHER, heard + int(message["period"]) + TOGETHER
         incident = next((i for i in reversed(self._open) if earliest <= i.start <= latest), None)
         if incident is None:
-            facts = (heard, now, 0, silence.reason(profile, index, now - heard), None, position)
-            incident = Incident(SILENCE, ATTACK, self._channel, *subject, *facts)
+            reason = silence.reason(profile, index, now - heard)
+            incident = Incident(
+                SILENCE, ATTACK, self._channel, *subject, heard, now, 0, reason, None, position
+            )
             self._open.append(incident)
             update.opened.append(incident)
         member = Member(*subject, heard, now)

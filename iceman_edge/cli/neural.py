@@ -124,7 +124,7 @@ def _scan(args: argparse.Namespace) -> int:
         report.write_scan(args.html, detector, scans)
     lines = [line for one in results if not one.error for line in summary_lines(one, "flow")]
     if args.json:
-        lines = [json.dumps(document(storage.fingerprint(detector), results))]
+        lines = [json.dumps(document(storage.fingerprint(detector), [results]))]
     print(*lines, sep="\n", file=sys.stderr if args.levels == "-" else sys.stdout)
     for error in errors:
         print(f"iceman: {error}", file=sys.stderr)

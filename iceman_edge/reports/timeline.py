@@ -88,7 +88,7 @@ class TimelineBuilder:
         order = np.lexsort((-own.sum(axis=(1, 2)), ~own[:, :, SILENCE].any(axis=1)))
         shown = sorted(order[:LANES_SHOWN], key=lambda at: _subject(*self._subjects[at]))
         several = len({channel for channel, _ in self._subjects}) > 1
-        lanes = [(_label(*self._subjects[at], several), own[at].copy()) for at in shown]
+        lanes = [(_label(self._subjects[at], several), own[at].copy()) for at in shown]
         others = counts[_OTHERS] + own[order[LANES_SHOWN:]].sum(axis=0)
         lanes += [("other IDs", others)] if others.any() else []
         timed = self._last is not None
@@ -130,6 +130,7 @@ def _subject(channel: str, member: Member) -> tuple[str, bool, int]:
     return channel, member.extended, member.id
 
 
-def _label(channel: str, member: Member, with_channel: bool) -> str:
+def _label(subject: tuple[str, Member], with_channel: bool) -> str:
+    channel, member = subject
     parts = (channel * with_channel, format_id(member.id, member.extended))
     return " ".join(filter(None, (*parts, member.name)))

@@ -26,7 +26,7 @@ from tests.checks import sealing
 
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wpedantic", "-Werror"]
 FRAME_LIMITS = [64, 0x7FF, *[255] * 8]
-EVENT = np.dtype([("time", "<u4"), ("id", "<u2"), ("count", "<u2"), ("context", "u1", (16,))])
+EVENT = np.dtype([("time", "<u4"), ("id", "<u2"), ("count", "<u2"), ("context", "u1", (20,))])
 
 
 def run(*words, **options):

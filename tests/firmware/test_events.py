@@ -1,10 +1,13 @@
 """Incidents, their rate limit, and silence."""
 
+import struct
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from iceman_edge.checks.findings import CODES
+from iceman_edge.checks.registry import FEATURES
 from iceman_edge.codegen.records import across_wrap
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
@@ -14,9 +17,20 @@ from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
 from iceman_edge.simulation import vehicle
 from tests.firmware.parts import Probe, vehicle_detector
+from tests.gateway.parts import any_of
 
 SILENCE, ATTACK, EVASION, RETURN = 0x8000, 0x8001, 0x8002, 0x8004
 OPENS = 7
+RELEASED_CODES = {
+    "identity": 0xE9C4,
+    "length": 0x9EB2,
+    "schedule": 0x11FB,
+    "payload": 0x6A15,
+    "counter": 0x9478,
+    "checksum": 0xDF9A,
+    "limits": 0x38BB,
+    "silence": 0x9DBE,
+}
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +46,13 @@ def by_id(tmp_path_factory):
 @pytest.fixture(scope="module")
 def car(tmp_path_factory):
     return Probe(vehicle_detector(), tmp_path_factory.mktemp("car"))
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    features = [FEATURES.index(name) for name in ("unknown_id", "early", "wrong_length")]
+    detector = Detector(vehicle_detector().features, any_of(features, len(FEATURES)))
+    return Probe(detector, tmp_path_factory.mktemp("strict"))
 
 
 def frames_at(times, identifier=0x200):
@@ -50,7 +71,7 @@ def test_the_first_frame_is_reported_at_once_with_its_bytes(by_id):
     by_id.start().levels(frames)
     (event,) = by_id.events
     assert (event["time"], event["id"], event["count"]) == (1234, ATTACK, 1)
-    assert event["context"].tobytes().hex() == "18fef100" + "00010301" + "ababab0000000000"
+    assert event["context"].tobytes().hex() == "18fef100" + "00010301" + "ababab00" + "00" * 8
 
 
 @pytest.mark.parametrize("start", [0, 2**32 - 1_500_000])
@@ -90,6 +111,67 @@ def test_a_tick_from_just_before_the_frame_reports_nothing_early(by_id):
 def drive(seconds, seed=0):
     frames = vehicle.simulate(seconds, seed)
     return replace(frames, time=frames.time - frames.time[0])
+
+
+def news(probe):
+    """The ID, tenth of a second, check and detail of each event that opens."""
+    names = {code: name for name, code in CODES.items()}
+    fields = [(struct.unpack(">I3xB8xHH", e["context"].tobytes()), e["time"]) for e in probe.events]
+    return [
+        (identifier, int(time) // 100_000, names[check], detail)
+        for (identifier, opens, check, detail), time in fields
+        if opens
+    ]
+
+
+def injected(frames, identifier, *seconds):
+    times = (np.arange(*seconds) * SECOND).astype(np.int64) + 1
+    return vehicle.inject(frames, identifier, times, np.zeros(8, np.uint8))
+
+
+def test_the_codes_of_checks_never_change():
+    assert {name: CODES[name] for name in RELEASED_CODES} == RELEASED_CODES
+
+
+def test_a_new_id_or_a_surge_is_news_and_no_frame_goes_uncounted(car):
+    frames = injected(injected(drive(8), 0x6A5, 0.5, 8, 0.2), 0, 2, 3, 0.001)
+    frames = injected(injected(frames, 0x7E0, 2.5, 2.6), 0x6A5, 6, 7, 0.001)
+    levels = car.start().levels(frames)
+    expected = [(0x6A5, 5), (0, 20), (0x7E0, 25), (0x6A5, 60)]
+    assert news(car) == [(*event, "identity", 0) for event in expected]
+    car.tick(10 * SECOND)
+    assert sum(count for _, count, _ in summary(car)) == np.count_nonzero(levels)
+
+
+def test_a_further_check_is_news_and_is_named_with_its_detail(strict):
+    frames = drive(5)
+    real = frames[(frames.id == vehicle.WHEELS) & (frames.time > SECOND)]
+    frames = vehicle.inject(frames, vehicle.WHEELS, real.time + 300, real.data)
+    short = vehicle.inject(frames, vehicle.WHEELS, np.array([3 * SECOND]), np.zeros(2, np.uint8))
+    strict.start().levels(short)
+    first, further = news(strict)
+    assert (first[2:], further) == (("schedule", 0), (vehicle.WHEELS, 30, "length", 8))
+
+
+def test_fuzzing_is_news_once_and_hides_no_attack(strict):
+    frames = injected(drive(6), 0, 1, 6, 0.0005)
+    frames.id[frames.attack] = np.random.default_rng(0).integers(0x400, 0x800, size=10_000)
+    strict.start().levels(injected(frames, vehicle.BRAKE, 3, 6, 0.01))
+    _, (identifier, tenths, *why) = news(strict)
+    assert (identifier, why) == (vehicle.BRAKE, ["length", 4])
+    assert 30 <= tenths < 35
+
+
+def test_news_is_limited(by_id):
+    frames = frames_at(100 * np.arange(30_000))
+    frames.id[:] = 0x200 + np.arange(30_000) // 20
+    by_id.start().levels(frames)
+    assert 3 * 8 <= len(by_id.events) <= 3 * 9
+
+
+def test_a_silence_names_its_check(car):
+    car.start().levels(without(drive(5), [vehicle.BRAKE], 1.05, 9))
+    assert news(car) == [(vehicle.BRAKE, 10, "silence", 0)]
 
 
 def silences(probe):

@@ -10,7 +10,7 @@ import pytest
 from iceman_edge import read_capture, train
 from iceman_edge.captures.text.candump import format_frames
 from iceman_edge.errors import InputError
-from iceman_edge.frames import Frames
+from iceman_edge.frames import ERROR, Frames
 from tests.firmware import parts
 from tests.firmware.parts import build_host, run
 
@@ -144,6 +144,18 @@ def test_channels_that_do_not_match_are_refused(two_buses):
     assert "two channels" in refusal(two_buses[1], "(1.0) body 123#\n(1.0) b 123#\n", "b=body")
 
 
+def test_an_overrun_resets_as_in_python(two_buses):
+    detector, program = two_buses
+    before = parts.fd_traffic(1, seed=1)
+    again = replace(before[-40:], time=before.time[-40:] + 1000)
+    error = replace(before[np.array([-1])], flags=np.array([ERROR], np.uint8))
+    error.id[:], error.length[:], error.data[:] = 4, 8, np.arange(64) == 1
+    frames = Frames.concatenate([before, error, again])
+    expected = detector.score(frames)[frames.flags != ERROR].tolist()
+    assert expected != detector.score(frames.without_errors()).tolist()
+    assert list(map(int, run(program, input=format_frames(frames).decode()).split())) == expected
+
+
 def test_events_are_json_lines(two_buses):
     flood = replace(Frames.zeros(300), channels=("drive",))
     flood.time[:], flood.id[:], flood.length[:] = 1_700_000_000_000_000 + np.arange(300), 0x7AB, 2
@@ -152,6 +164,7 @@ def test_events_are_json_lines(two_buses):
     first, rest = map(json.loads, text.splitlines())
     assert first["event"] == {"code": 0x8001, "action": "attack"}
     assert first["detector"] == two_buses[0].hash
-    common = {"channel": "drive", "id": 0x7AB, "extended": False, "data": "CAFE"}
+    common = {"channel": "drive", "id": "0x7AB", "extended": False, "data": "CAFE"}
+    common |= {"check": "identity", "detail": 0}
     assert first["can"] == {"time_us": flood.time[0], "opens": True, "count": 1, **common}
     assert rest["can"] == {"time_us": flood.time[1], "opens": False, "count": 299, **common}
