@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from iceman_edge.checks.clock import FINE
 from iceman_edge.codegen.ctext import Array, wrapped
 from iceman_edge.codegen.records import across_wrap, to_records
 from iceman_edge.detector.detector import Detector
@@ -73,16 +74,20 @@ def _samples(features: Features, grader: Grader, random: np.random.RandomState) 
 def _episode(profile: Profile, random: np.random.RandomState) -> Frames:
     """The fastest message on time, then foreign and in a flood, too short, and an unknown ID."""
     messages = profile.tables.messages
-    message = messages[np.lexsort((messages["period"], -messages["width"], -messages["cyclic"]))[0]]
+    # A stuck counter or a wrong checksum would flag every frame, whatever its time.
+    guarded = messages["counter_mask"] + messages["checksum"] > 0
+    order = np.lexsort((messages["period"], -messages["width"], guarded, -messages["cyclic"]))
+    message = messages[order[0]]
     width, period = int(message["width"]), int(message["period"])
     first = profile.tables.pages[message["first_page"]]["first_rule"]
-    pauses = [period] * 5 + [period >> 4] * 5 + [period] * 2 + [100] * 4
+    # Until the clock has shown that it is fine, timing is given the benefit of the doubt.
+    pauses = [period] * (FINE + 1) + [period >> 4] * 5 + [period] * 2 + [100] * 4
     frames = Frames.zeros(len(pauses), profile.width)
     frames.time[:] = np.cumsum(pauses)
     frames.id[:], frames.channel[:], frames.length[:] = message["id"], message["channel"], width
     frames.flags[:] = EXTENDED * message["extended"] | FD * (width > CLASSIC_BYTES)
     frames.data[:, :width] = profile.tables.rules["low"][first : first + width]
-    frames.data[[3, 6], :width] = random.randint(0, 256, (2, width))
-    frames.length[11], frames.data[11] = 0, 0
-    frames.id[12:] ^= random.randint(1, _MAX_STANDARD_ID, 4).astype(np.uint32)
+    frames.data[[-13, -10], :width] = random.randint(0, 256, (2, width))
+    frames.length[-5], frames.data[-5] = 0, 0
+    frames.id[-4:] ^= random.randint(1, _MAX_STANDARD_ID, 4).astype(np.uint32)
     return frames

@@ -107,7 +107,7 @@ def _is_used(check: Check, tables: Tables) -> bool:
 def _rows(tables: Tables, table: str) -> int:
     """With room for the longest run from the last start, which is all that an analyser can see."""
     if not (run := RUNS.get(table)):
-        return registry.rows_in(tables, table)
+        return len(getattr(tables, table))
     owner = getattr(tables, run.owner)
     return int(owner[run.first].max(initial=0) + owner[run.length].max(initial=1))
 

@@ -57,7 +57,7 @@ def move_bytes(
     first = tables.pages[page_of(message, tables.pages, payload[message.mux_byte])].first_rule
     for b in range(start, stop):
         low, high, value = wide(ranges[0][b]), wide(ranges[1][b]), wide(ranges[2][b])
-        previous = wide(state.previous[message.first_byte + b].byte)
+        previous = wide(state.bytes[message.first_byte + b].byte)
         if move == TO_REFERENCE:
             value = _nearest(wide(state.rules[first + b].byte), low, high)
         elif move == TO_PREVIOUS:
@@ -77,7 +77,7 @@ def repair(tables: Tables, state: State, index: int, ranges: tuple, payload: np.
     message, past = tables.messages[index], state.messages[index]
     if message.counter_mask:
         b = message.counter_byte
-        previous = count_of(message, state.previous[message.first_byte + b].byte)
+        previous = count_of(message, state.bytes[message.first_byte + b].byte)
         last = past.count if draw(0, 1) else previous
         wanted, own, least = next_count(message, last), wide(payload[b]), 256
         for value in range(wide(ranges[0][b]), ranges[1][b] + 1):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.checks import tracker
 from iceman_edge.checks.check import MOST, Payloads, States, Tables
+from iceman_edge.checks.clock import bound_blur
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.checks.registry import BOUNDED_FRAME, CHECKS, FEATURES, new_state
 from iceman_edge.checks.reordering import Reach, influenced
@@ -26,10 +27,11 @@ def bound_features(
     """Per frame, the least and the most of each feature."""
     low, high = np.zeros((2, len(frames), _COUNT), np.int32)
     states = (new_state(tables, bounded=True), new_state(tables, bounded=True))
-    capture = (indices, frames.headers, (reach.low, reach.high), (reach.earliest, reach.latest))
+    rows = Tracker(tables).features(frames, indices, ("tracked", "blur"))
+    blur = bound_blur(tables, frames, indices, reach, rows[:, -2] > 0, rows[:, -1])
+    capture = (indices, frames.headers, reach[:2], reach[2:], blur)
     _bound_all(tables, states, frames.timed, capture, np.zeros(2, BOUNDED_FRAME), (low, high))
     if loose := [check for check in CHECKS if check.features and not check.bound]:
-        rows = Tracker(tables).features(frames, indices)
         for check in loose:
             pairs = check.reads(tables) if check.reads else np.zeros((0, 2), np.intp)
             open_ = influenced(frames, indices, reach, pairs)[:, None]
@@ -44,11 +46,13 @@ def _bound_all(
     tables: Tables,
     states: States,
     timed: bool,
-    capture: tuple[np.ndarray, Headers, Payloads, tuple[np.ndarray, np.ndarray]],
+    capture: tuple[np.ndarray, Headers, Payloads, tuple[np.ndarray, np.ndarray], np.ndarray],
     records: np.ndarray,
     ends: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    own_tables, own_states, (indices, headers, data, shifts) = borrowed((tables, states, capture))
+    own_tables, own_states, (indices, headers, data, shifts, blur) = borrowed(
+        (tables, states, capture)
+    )
     time, channel, flags, ids, length = headers
     frames, words = (records[0], records[1]), records.view(np.int32).reshape(2, -1)
     for i, index in enumerate(indices):
@@ -57,7 +61,7 @@ def _bound_all(
         for side in range(2):
             begin(frames[side], words[side], index, timed, header)
             tracker.screen(own_tables, own_states[side], frames[side], payloads[side])
-            frames[side].shift = shifts[side][i]
+            frames[side].shift, frames[side].blur = shifts[side][i], blur[side, i]
         if frames[0].tracked:
             _bound(own_tables, own_states, frames, payloads)
         for side in range(2):

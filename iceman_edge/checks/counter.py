@@ -1,8 +1,12 @@
-"""A rolling counter, which must follow the last count, or the last one that was accepted."""
+"""A rolling counter, which must follow the last count, or the last one that was accepted.
+
+A field that runs through a cycle of its own is a counter with a step of 0, and must only change.
+"""
 
 import numpy as np
 
 from iceman_edge.checks.check import (
+    MOST,
     Check,
     Column,
     Frame,
@@ -16,13 +20,19 @@ from iceman_edge.checks.check import (
     Tables,
 )
 from iceman_edge.checks.history import is_overdue
-from iceman_edge.checks.multiplexer import within_width
+from iceman_edge.checks.multiplexer import is_cycle, within_width
 from iceman_edge.checks.payload import discounted, previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting
 from iceman_edge.jit import inline, wide
 
+STUCK = 2  # what a count that stands still adds to `miscounts`, where another wrong one adds 1
+LASTING_MISCOUNTS = 4  # more than a logger explains that loses or repeats a frame
+
 _LEAST_COUNTS = 48
+_LONGEST_CYCLE, _CYCLE_SHARE = 64, 0.85
+_REPEATED_SHARE = 0.002
+_LOST_SHARE = 0.02  # of frames, after which a logger may have lost one without a longer pause
 # A counter's shift and width in bits, widest first.
 _FIELDS = [(0, 8), *((k, bits) for bits in (6, 5, 4, 3, 2) for k in range(9 - bits))]
 _COLUMNS = {
@@ -47,20 +57,34 @@ def learn(tables: Draft, traffic: Traffic) -> None:
 
 
 def _find(before: np.ndarray, after: np.ndarray) -> tuple[int, ...]:
-    """The columns for a field that counts in every pair of payloads."""
-    if len(before) >= _LEAST_COUNTS:
-        restless = np.flatnonzero((before != after).all(axis=0))
-        for shift, bits in _FIELDS:
-            mask = (1 << bits) - 1
-            for byte in restless:
-                old, new = ((p[:, byte] >> shift & mask).astype(np.int16) for p in (before, after))
-                # AUTOSAR's first end-to-end profile skips the highest value.
-                for modulus in (mask + 1, mask):
-                    step = int(new[0] - old[0]) % modulus
-                    wraps = old.min() == 0 and old.max() == modulus - 1
-                    if step and wraps and ((old + step) % modulus == new).all():
-                        return int(byte), shift, mask, step, modulus
-    return (0,) * len(_COLUMNS)
+    """The columns for the field that counts best. A logger may lose or repeat a frame at times."""
+    best, fewest = (0,) * len(_COLUMNS), 2.0
+    changed = (before != after).any(axis=1)
+    if len(before) < _LEAST_COUNTS or changed.mean() < 1 - _REPEATED_SHARE:
+        return best
+    before, after = before[changed], after[changed]
+    restless = np.flatnonzero((before != after).all(axis=0)).tolist()
+    for shift, bits in _FIELDS:
+        mask = (1 << bits) - 1
+        for byte in restless:
+            old, new = ((p[:, byte] >> shift & mask).astype(np.int16) for p in (before, after))
+            if (old == new).any():
+                continue
+            # AUTOSAR's first end-to-end profile skips the highest value.
+            for modulus in (mask + 1, mask) if old.min() == 0 else ():
+                moves = (new - old) % modulus
+                step = int(np.median(moves[:_LEAST_COUNTS]))
+                wrong = moves != step
+                lost = np.isin(moves[wrong], np.array([2, 3]) * step % modulus).all()
+                rare = wrong.mean() <= _LOST_SHARE and not (wrong[1:] & wrong[:-1]).any()
+                if step and old.max() == modulus - 1 and lost and rare and wrong.mean() < fewest:
+                    best, fewest = (byte, shift, mask, step, modulus), wrong.mean()
+            if not fewest:
+                return best
+            short = fewest > 1 and len(np.unique(old)) <= min(len(old) // 4, _LONGEST_CYCLE)
+            if short and is_cycle(old, _CYCLE_SHARE):
+                best, fewest = (byte, shift, mask, 0, 0), 1
+    return best
 
 
 @inline
@@ -75,14 +99,27 @@ def next_count(message: np.record, count: int) -> int:
 
 
 @inline
+def _next_miscounts(miscounts: int, follows: bool, wrong: bool, stuck: bool) -> int:
+    """After a longer pause a count is neither right nor wrong, but it can still be stuck."""
+    more = STUCK if stuck and wrong else wide(stuck or wrong)
+    return 0 if follows else min(miscounts + more, MOST)
+
+
+@inline
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
-    if message.counter_mask and past.counting and not is_overdue(message, frame.gap):
+    if message.counter_mask and past.counting:
         count = count_of(message, payload[message.counter_byte])
         before = count_of(message, previous_of(message, state)[message.counter_byte].byte)
-        if count != next_count(message, past.count) and count != next_count(message, before):
-            frame.wrong_counter = discounted(1, past.discount)
-            frame.surprises += 1
+        follows = count == next_count(message, past.count) or count == next_count(message, before)
+        if not message.counter_step:
+            follows = count != before
+        wrong = not (follows or is_overdue(message, frame.gap))
+        frame.wrong_counter = discounted(wrong, past.discount)
+        frame.surprises += wrong
+        past.miscounts = frame.miscounts = _next_miscounts(
+            past.miscounts, follows, wrong, count == before
+        )
     past.counting = 1
 
 
@@ -122,14 +159,23 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
     after_accepted = _follows(message, counts, (wide(past[0].count), wide(past[1].count)))
     before = _counts_in(message, wide(lowest.byte), wide(highest.byte))
     after_previous = _follows(message, counts, before)
+    stuck = (
+        counts[0] == counts[1] == before[0] == before[1],
+        counts[0] <= before[1] and before[0] <= counts[1],
+    )
     for side in range(2):
-        frame, other = frames[side], 1 - side
-        frame.count = counts[side]
-        follows = after_accepted[other] or after_previous[other]
-        if past[side].counting and not (follows or is_overdue(message, frames[other].gap)):
-            frame.wrong_counter = discounted(1, past[other].discount)
-            frame.surprises += 1
-        past[side].counting = 1
+        frame, own, other = frames[side], past[side], 1 - side
+        frame.count, follows = counts[side], after_accepted[other] or after_previous[other]
+        if not message.counter_step:
+            follows = not stuck[side]
+        if own.counting:
+            wrong = not (follows or is_overdue(message, frames[other].gap))
+            frame.wrong_counter = discounted(wrong, past[other].discount)
+            frame.surprises += wrong
+            own.miscounts = frame.miscounts = _next_miscounts(
+                own.miscounts, follows, wrong, stuck[side]
+            )
+        own.counting = 1
 
 
 @inline
@@ -142,7 +188,7 @@ def bound_update(tables: Tables, states: States, frames: Readings, payloads: Pay
 
 
 def describe(seen: Sighting) -> list[str]:
-    if not seen.frame.wrong_counter:
+    if not seen.frame.wrong_counter and seen.frame.miscounts < LASTING_MISCOUNTS:
         return []
     return [f"has a wrong counter in byte {seen.message.counter_byte}"]
 
@@ -171,11 +217,14 @@ def is_valid(tables: Tables) -> bool:
 
 CHECK = Check(
     "counter",
-    version=1,
-    features={"wrong_counter": "a counter out of step"},
+    version=2,
+    features={
+        "wrong_counter": "a counter out of step",
+        "miscounts": "frames on end whose counter is wrong or stands still",
+    },
     columns={"messages": _COLUMNS},
     # The count of the last accepted frame; and whether none is known to be lost since the last.
-    state={"messages": {"count": Slot(), "counting": Slot(1, reset=True)}},
+    state={"messages": {"count": Slot(), "counting": Slot(1, reset=True), "miscounts": Slot(MOST)}},
     learn=learn,
     is_valid=is_valid,
     measure=measure,
@@ -186,5 +235,5 @@ CHECK = Check(
     describe=describe,
     why_off=why_off,
     optional=True,
-    c_bytes=300,
+    c_bytes=400,
 )

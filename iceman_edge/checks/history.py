@@ -1,7 +1,5 @@
 """How often each message comes, and how long ago it last did. Times are in microseconds."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from iceman_edge.checks.check import (
@@ -18,9 +16,12 @@ from iceman_edge.checks.check import (
     Tables,
     observed,
 )
-from iceman_edge.checks.traffic import Draft, Sent, Traffic
+from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.jit import inline
 
+LOG_GAP = 500_000  # a longer pause of a whole channel
+TIE = 40  # No bus carries two frames within this time.
+COARSE_STEP = 3000  # A clock with shorter steps is fine enough.
 MAX_PERIOD = 60_000_000
 LEAST_CYCLES = 8  # that it takes to learn a period
 # A frame stamped up to this much before the last one counts as simultaneous with it. Further back,
@@ -30,12 +31,6 @@ LONGEST_GAP = 1 << 30
 ON_CHANGE_SPACING = 5000  # Senders keep a least pause, commonly 10 ms or more.
 _BURST_SPACING = 2000
 _MILLISECOND = 1000
-
-
-def runs_of(sent: Sent, timed: np.ndarray) -> dict[int, np.ndarray]:
-    """A message's times in each timed stretch that has it."""
-    edges = np.flatnonzero(np.diff(sent.stretch, prepend=-1, append=-1)).tolist()
-    return {sent.stretch[a]: sent.time[a:b] for a, b in pairwise(edges) if timed[sent.stretch[a]]}
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
@@ -48,7 +43,11 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         gaps = np.diff(sent.time)[(np.diff(sent.stretch) == 0) & traffic.timed[sent.stretch[1:]]]
         message["gaps"], enough = len(gaps), len(gaps) >= LEAST_CYCLES
         declared = sent.declared.period if sent.declared else 0
-        period = _cycle(gaps) if enough else _declared_cycle(gaps, declared)
+        period = (
+            _cycle(_evened(gaps, traffic.ticks[sent.stretch]))
+            if enough
+            else _declared_cycle(gaps, declared)
+        )
         message["cyclic"] = period > 0
         if not period:
             usual = np.quantile(gaps, 0.1) if enough else 0
@@ -56,13 +55,36 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         message["period"] = period
 
 
+def _evened(gaps: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    """On a coarse clock, the mean of as many pauses in a row as span several of its ticks."""
+    tick = np.quantile(ticks, 0.75)
+    short = gaps[(gaps >= 0) & (gaps <= 4 * max(tick, np.median(gaps)))]
+    count = int(np.ceil(4 * tick / max(short.mean(), 1))) if len(short) else 0
+    if not 1 < count <= len(gaps) // 2:
+        return gaps
+    sums = np.append(0, np.cumsum(gaps))
+    return (sums[count:] - sums[:-count]) / count
+
+
 def _cycle(gaps: np.ndarray) -> int:
-    """The period, if most pauses are about equally long; else 0."""
-    median = np.median(gaps)
-    usual = gaps[(2 * gaps > median) & (2 * gaps < 3 * median)]
-    if len(usual) < 0.7 * len(gaps) or not _MILLISECOND // 2 <= median <= MAX_PERIOD:
-        return 0
-    return min(round(usual.mean()), MAX_PERIOD)
+    """The period, if most pauses are about equally long, or if such pauses fill most of the time.
+
+    The latter is a message that is sent on change too. 0 if there is no period.
+    """
+    ordered = np.sort(gaps[gaps > 0])
+    time = np.cumsum(ordered)
+    middle = ordered[np.searchsorted(time, time[-1] / 2)] if len(time) else 0
+    for centre, spread, weights in ((np.median(gaps), 0.5, gaps * 0 + 1), (middle, 0.1, gaps)):
+        usual = np.abs(gaps - centre) < spread * centre
+        enough = weights is not gaps or usual.sum() >= LEAST_CYCLES
+        if (
+            enough
+            and weights[usual].sum() >= 0.7 * weights.sum()
+            and _MILLISECOND // 2 <= centre <= MAX_PERIOD
+        ):
+            # Frames that a logger lost must not lengthen it, or the others would all be early.
+            return min(round(min(gaps[usual].mean(), centre * 1.02)), MAX_PERIOD)
+    return 0
 
 
 def _declared_cycle(gaps: np.ndarray, declared: int) -> int:

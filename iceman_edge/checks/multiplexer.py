@@ -80,7 +80,7 @@ def _find(payloads: np.ndarray) -> tuple[int, int]:
             counts = counts[counts > 0]
             if not 2 <= len(counts) <= MAX_PAGES or counts.min() < _LEAST_PER_PAGE:
                 continue
-            if not _cycles(selector):
+            if not is_cycle(selector):
                 continue
             by_page = sample[np.argsort(selector, kind="stable")]
             within = steps(by_page[:-1], by_page[1:])[np.diff(np.sort(selector)) == 0].mean(axis=0)
@@ -92,10 +92,10 @@ def _find(payloads: np.ndarray) -> tuple[int, int]:
     return best
 
 
-def _cycles(selector: np.ndarray) -> bool:
+def is_cycle(selector: np.ndarray, share: float = 0.95) -> bool:
     """Whether each value all but settles the next one."""
     pairs = np.bincount(selector[:-1].astype(np.intp) << 8 | selector[1:], minlength=1 << 16)
-    return bool(pairs.reshape(256, 256).max(axis=1).sum() >= 0.95 * (len(selector) - 1))
+    return bool(pairs.reshape(256, 256).max(axis=1).sum() >= share * (len(selector) - 1))
 
 
 @inline

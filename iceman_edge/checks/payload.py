@@ -45,6 +45,8 @@ def learn(tables: Draft, traffic: Traffic) -> None:
     messages["first_byte"] = firsts(messages["width"])
     pages["rules"] = np.repeat(messages["width"], messages["pages"])
     pages["first_rule"] = firsts(pages["rules"])
+    places = tables.create("bytes", messages["width"].sum())
+    places["place"] = np.arange(len(places)) - messages["first_byte"].repeat(messages["width"])
     tables.create("rules", pages["rules"].sum())
     for page, sent, rows in paged(tables, traffic):
         rules = tables.rules[page["first_rule"] :][: page["rules"]]
@@ -91,7 +93,7 @@ def of_page(tables: Tables, records: np.ndarray, page: int) -> np.ndarray:
 @inline
 def previous_of(message: np.record, state: State) -> np.ndarray:
     """The message's last payload, accepted or not."""
-    return state.previous[message.first_byte : message.first_byte + message.width]
+    return state.bytes[message.first_byte : message.first_byte + message.width]
 
 
 @inline
@@ -300,20 +302,21 @@ CHECK = Check(
             "step": Column(),  # a larger move, modulo 256, is a jump
             "far": Column(),  # a jump to further than this outside low..high is far
         },
+        "bytes": {"place": Column(FD_BYTES - 1, in_c=False)},  # a row for each byte of a message
     },
     runs={
         "rules": Run("pages", "first_rule", "rules"),
-        "previous": Run("messages", "first_byte", "width"),
+        "bytes": Run("messages", "first_byte", "width"),
     },
     state={
         "messages": {"discount": Slot()},
         # `held` is 0 without a reference, else 1 + the frames that were rejected since.
         "pages": {"held": Slot(0xFFFF), "leeway": Slot(MAX_LEEWAY)},
         "rules": {"byte": Slot()},  # of the reference
-        "previous": {"byte": Slot()},
+        "bytes": {"byte": Slot()},  # of the previous payload
     },
-    notes=("surprises",),  # before any discount
-    flags=("accepted",),  # as the reference
+    notes=("surprises", "changed"),  # before any discount; the bytes that the C need look at
+    flags=("accepted", "in_step"),  # as the reference; the latter for the C
     learn=learn,
     derive=derive,
     is_valid=lambda t: np.array_equal(

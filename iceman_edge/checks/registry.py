@@ -10,29 +10,35 @@ import numpy as np
 from iceman_edge.checks import (
     acceptance,
     checksum,
+    clock,
     counter,
+    doubling,
     history,
     identity,
     length,
     limits,
     multiplexer,
+    noise,
     payload,
     schedule,
     silence,
 )
-from iceman_edge.checks.check import Check, State, Tables
+from iceman_edge.checks.check import Check, State, States, Tables
 
 # A check may read the columns and notes of those before it, and in `update` those of any.
 CHECKS: tuple[Check, ...] = (
     identity.CHECK,
     length.CHECK,
     history.CHECK,
+    clock.CHECK,
     multiplexer.CHECK,
     schedule.CHECK,
+    doubling.CHECK,
     payload.CHECK,
     counter.CHECK,
     checksum.CHECK,
     limits.CHECK,
+    noise.CHECK,
     acceptance.CHECK,
     silence.CHECK,
 )
@@ -93,20 +99,13 @@ def blank(table: str, rows: int) -> np.ndarray:
     return np.array([defaults], [(name, "<i4") for name in columns]).repeat(rows)
 
 
-def rows_in(tables: Tables, table: str) -> int:
-    """Also of a table that has only state, and no columns."""
-    if table in COLUMNS:
-        return len(getattr(tables, table))
-    return int(getattr(tables, RUNS[table].owner)[RUNS[table].length].sum())
-
-
 def new_state(tables: Tables, bounded: bool = False) -> State:
     def records(table: str) -> np.ndarray:
         fields = [(name, "i4" if s.most <= 0xFFFF else "i8") for name, s in SLOTS[table].items()]
         fields += [
             (n, "i8") for check in CHECKS for n in check.bound_state.get(table, ()) * bounded
         ]
-        return np.zeros(rows_in(tables, table), np.dtype(fields, align=True))
+        return np.zeros(len(getattr(tables, table)), np.dtype(fields, align=True))
 
     return StateTuple(*map(records, SLOTS))
 
@@ -119,12 +118,30 @@ def reset(state: State) -> None:
                 records[name] = 0
 
 
+def carry_over(tables: tuple[Tables, Tables], states: States, pairs: np.ndarray) -> None:
+    """Give a new detector what the old one knew of the messages that have the same layout in both.
+
+    Each argument holds the old and then the new, and `pairs` does so in each row.
+    """
+
+    def layout(own: Tables, message: int) -> tuple[int, ...]:
+        values = own.pages["mux_value"][rows_of(own, "pages", message)]
+        return *own.messages[["width", "mux_byte", "mux_mask"]][message].item(), *values
+
+    for old, new in pairs.tolist():
+        if layout(tables[0], old) == layout(tables[1], new):
+            for table in ("messages", "pages", "rules", "bytes"):
+                known = getattr(states[0], table)[rows_of(tables[0], table, old)]
+                getattr(states[1], table)[rows_of(tables[1], table, new)] = known
+    reset(states[1])
+
+
 def rows_of(tables: Tables, table: str, message: int) -> slice:
     """The rows of a table that a message uses. All share a table that is in no run."""
     if table == "messages":
         return slice(message, message + 1)
     if table not in RUNS:
-        return slice(0, rows_in(tables, table))
+        return slice(0, len(getattr(tables, table)))
     run = RUNS[table]
     owners = getattr(tables, run.owner)[rows_of(tables, run.owner, message)]
     first = int(owners[run.first][0]) if len(owners) else 0

@@ -1,8 +1,7 @@
-"""Notices a cyclic message that stops while the rest of its bus goes on.
+"""Notices a cyclic message that is missing while the rest of its bus runs.
 
-A message is watched from its first frame, so start-up raises nothing. When a whole channel pauses,
-or most of it falls quiet together, that is a gap in the log or a bus going to sleep, and those
-messages are not watched again until they return.
+A message's absence counts only while enough others run, its quorum. So a bus that sleeps, a flood
+or a gap in the log raises nothing, and yet excuses no message that stays away afterwards.
 """
 
 import numpy as np
@@ -18,36 +17,90 @@ from iceman_edge.checks.check import (
     Tables,
     observed,
 )
-from iceman_edge.checks.history import LEAST_CYCLES, runs_of
+from iceman_edge.checks.history import LEAST_CYCLES, LOG_GAP, elapsed
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Bus, duration
 from iceman_edge.frames import SECOND
 from iceman_edge.jit import inline
 
-LOG_GAP = 500_000
-CHECK_EVERY = 100_000
-UNWATCHED, WATCHED, SILENT = range(3)
+ABSENCE_SHIFT = 13  # absence counts in units of about 8 ms
+CHECK_EVERY = 12 << ABSENCE_SHIFT
+HALF_CHECK = 6  # On average, a message that was just heard has been away for so long.
+RUNNING_MARGIN = 500_000  # a message runs until it is this much overdue
+BUS_PAUSE = 2 * SECOND  # a channel that carries nothing for longer does not run at all
+UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED = range(5)
 STOPPED, RETURNED, CLOCK_JUMPED = range(3)
-_SHORTEST_LIMIT = 2 * SECOND
+
+_SHORTEST_LIMIT, _LONGEST_EXTENSION, _MAX_LIMIT = 2 * SECOND, 20 * SECOND, 300 * SECOND
+_LEAST_BEATS, _BEAT_LIMIT = 32, 2_500_000
+_EIGHTHS = (4, 6, 7)  # Quorums to choose from, of the messages that usually run.
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
-    time, firsts = traffic.frames.time, traffic.starts[:-1]
-    spans = (np.maximum.reduceat(time, firsts) - np.minimum.reduceat(time, firsts)) * traffic.timed
-    channels = traffic.frames.channel[firsts]
-    for message, sent in zip(tables.messages, traffic.messages, strict=True):
-        absences, longest = spans * (channels == message["channel"]), 0
-        for stretch, times in runs_of(sent, traffic.timed).items():
-            absences[stretch] -= np.ptp(times)
-            longest = max(longest, 2 * np.diff(times).max(initial=0))
-        message["absence"] = min(max(longest, absences.max()), NEVER)
+    """Each capture is laid on a grid of checks, with its gaps closed."""
+    messages, frames = tables.messages, traffic.frames
+    steps = np.minimum(np.abs(np.diff(frames.time, prepend=frames.time[0])), LOG_GAP)
+    cells = np.cumsum(steps) // CHECK_EVERY
+    for channel in range(len(tables.channels)):
+        stretches = np.flatnonzero(traffic.timed & (frames.channel[traffic.starts[:-1]] == channel))
+        own = np.flatnonzero((messages["channel"] == channel) & (messages["gaps"] >= LEAST_CYCLES))
+        if not len(stretches):
+            continue
+        firsts, lasts = cells[traffic.starts[stretches]], cells[traffic.starts[stretches + 1] - 1]
+        sizes = lasts - firsts + 1
+        offsets = np.zeros(len(traffic.timed), np.int64)
+        offsets[stretches] = np.cumsum(sizes) - sizes - firsts
+        begins = np.repeat(np.cumsum(sizes) - sizes, sizes)  # of each cell's stretch
+        heard = {m: _cells_of(traffic, int(m), cells, offsets) for m in own}
+        running = np.zeros(len(begins), np.int64)
+        for m in own[messages["cyclic"][own] > 0]:
+            last = _last_heard(heard[m], len(begins))
+            away = (np.arange(len(begins)) - last) * CHECK_EVERY
+            running += (last >= begins) & (away <= RUNNING_MARGIN + messages["period"][m])
+        usual = int(np.quantile(running, 0.75, method="higher"))
+        for m in own:
+            messages["usually_running"][m] = usual
+            last = _last_heard(heard[m], len(begins))
+            for eighths in _EIGHTHS:
+                counted = np.append(0, np.cumsum(running > _quorum(usual, eighths)))
+                absence = (counted[1:] - counted[np.maximum(last + 1, begins)]) * CHECK_EVERY
+                for name, cases in (("absence", last >= begins), ("delay", last < begins)):
+                    messages[f"{name}_{eighths}"][m] = min(absence[cases].max(initial=0), NEVER)
+
+
+def _cells_of(traffic: Traffic, message: int, cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    sent = traffic.messages[message]
+    return np.unique((cells[sent.rows] + offsets[sent.stretch])[traffic.timed[sent.stretch]])
+
+
+def _last_heard(heard: np.ndarray, count: int) -> np.ndarray:
+    last = np.full(count, -1)
+    last[heard] = heard
+    return np.maximum.accumulate(last)
+
+
+def _quorum(usually_running: np.ndarray | int, eighths: np.ndarray | int) -> np.ndarray:
+    """Of the others: a message that is missing does not run."""
+    return np.maximum(np.subtract(usually_running, 1), 0) * eighths // 8
 
 
 def derive(tables: Tables) -> None:
+    """The lowest quorum under which a message never came near its limit; else a longer limit."""
     messages = tables.messages
-    limit = np.maximum(_SHORTEST_LIMIT, 5 * messages["period"])
-    steady = (messages["gaps"] >= LEAST_CYCLES) & (messages["absence"] <= limit)
-    messages["silence"] = limit * messages["cyclic"] * steady
+    limit = np.maximum(_SHORTEST_LIMIT, 5 * messages["period"].astype(np.int64))
+    absences, delays = (
+        2 * np.array([messages[f"{name}_{eighths}"] for eighths in _EIGHTHS], np.int64)
+        for name in ("absence", "delay")
+    )
+    rung = np.minimum((absences > limit).sum(axis=0), len(_EIGHTHS) - 1)
+    absence, delay = np.choose(rung, absences), np.choose(rung, delays)
+    steady = np.maximum(absence, delay) <= np.maximum(limit, _LONGEST_EXTENSION)
+    # One without a period is watched if it has a heartbeat beside what it sends on change.
+    beats = (messages["gaps"] >= _LEAST_BEATS) & (np.maximum(absences[0], delays[0]) <= _BEAT_LIMIT)
+    steady &= np.where(messages["cyclic"], messages["gaps"] >= LEAST_CYCLES, beats)
+    messages["silence"] = limit = np.maximum(limit, absence) * steady
+    messages["quorum"] = _quorum(messages["usually_running"], np.take(_EIGHTHS, rung))
+    messages["starts_with_bus"] = (limit > 0) & (delay <= limit)
 
 
 @inline
@@ -57,50 +110,75 @@ def _note(events: np.ndarray, noted: int, kind: int, row: int, index: int, time:
 
 
 @inline
-def _asleep(messages: np.ndarray, pasts: np.ndarray, channel: int, now: int) -> bool:
-    watched = quiet = 0
-    for m in range(len(messages)):
-        if messages[m].channel == channel and pasts[m].watch == WATCHED:
-            watched += 1
-            quiet += now - pasts[m].time > messages[m].silence >> 2
-    return 2 * quiet > watched and quiet > 1
+def _check(
+    tables: Tables, state: State, channel: int, row: int, events: np.ndarray, noted: int
+) -> int:
+    bus, running = state.channels[channel], 0
+    passed = abs(elapsed(bus.checked_time, bus.last_time))
+    for m, message in enumerate(tables.messages):
+        past = state.messages[m]
+        if message.channel != channel or not (message.cyclic or message.silence):
+            continue
+        if past.watch == FILTERED:
+            running += message.cyclic
+            continue
+        if past.watch == JUST_HEARD:
+            past.watch, past.absence, running = HEARD, HALF_CHECK, running + message.cyclic
+            continue
+        away = abs(elapsed(past.time, bus.last_time)) if past.seen else NEVER
+        running += message.cyclic * (
+            away <= min(passed, BUS_PAUSE) + RUNNING_MARGIN + message.period
+        )
+        if past.watch == SILENT or (past.watch == UNHEARD and not message.starts_with_bus):
+            continue
+        if passed > BUS_PAUSE or bus.running <= message.quorum:
+            past.absence = max(past.absence - (passed >> ABSENCE_SHIFT), 0)
+            continue
+        past.absence += min(passed, LOG_GAP) >> ABSENCE_SHIFT
+        if past.absence << ABSENCE_SHIFT > message.silence:
+            heard = bus.last_time - (away if away < 1 << 30 else past.absence << ABSENCE_SHIFT)
+            past.watch, noted = SILENT, _note(events, noted, STOPPED, row, m, heard)
+    bus.checked_time, bus.running = bus.last_time, running
+    return noted
 
 
 @inline
 def listen(
     tables: Tables, state: State, frame: Frame, row: int, events: np.ndarray, noted: int
 ) -> int:
-    """Take a timed frame. Events follow the first `noted` rows of `events`; returns the count.
+    """Take a timed frame that was screened, but not yet followed.
 
-    An event is its kind, this frame's `row`, the message, and when that was last heard.
+    Events follow the first `noted` rows of `events`, and their new count is returned. An event is
+    its kind, this frame's `row`, the message, and when that was last heard.
     """
-    messages, pasts, bus = tables.messages, state.messages, state.channels[frame.channel]
-    now, index = frame.time, frame.message
-    paused = abs(now - bus.last_time) > LOG_GAP
-    if paused and now < bus.last_time:
+    bus = state.channels[frame.channel]
+    if abs(elapsed(bus.checked_time, bus.last_time)) >= CHECK_EVERY:
+        noted = _check(tables, state, frame.channel, row, events, noted)
+    if frame.time < bus.last_time - LOG_GAP:
         noted = _note(events, noted, CLOCK_JUMPED, row, NO_MESSAGE, bus.last_time)
-    if paused or now - bus.checked_time >= CHECK_EVERY:
-        bus.checked_time, asleep = now, _asleep(messages, pasts, frame.channel, now)
-        for m in range(len(messages)):
-            if messages[m].channel == frame.channel and pasts[m].watch == WATCHED:
-                pause = now - pasts[m].time
-                if paused or (asleep and pause > messages[m].silence >> 2):
-                    pasts[m].watch = UNWATCHED
-                elif pause > messages[m].silence:
-                    pasts[m].watch = SILENT
-                    noted = _note(events, noted, STOPPED, row, m, pasts[m].time)
-    bus.last_time = now
+    bus.last_time = frame.time
     # Only data of a normal length counts as a sign of life.
-    if frame.tracked and messages[index].silence:
-        if pasts[index].watch == SILENT:
-            noted = _note(events, noted, RETURNED, row, index, now)
-        pasts[index].watch = WATCHED
+    if frame.tracked and tables.messages[frame.message].silence:
+        past = state.messages[frame.message]
+        if past.watch == SILENT:
+            noted = _note(events, noted, RETURNED, row, frame.message, frame.time)
+        past.watch = JUST_HEARD
     return noted
 
 
+def rearm(state: State) -> None:
+    """Have each message that is still silent reported again."""
+    state.messages["watch"][state.messages["watch"] == SILENT] = HEARD
+
+
 def reason(bus: Bus, index: int, pause: int) -> str:
-    period = duration(bus.tables.messages["period"][index])
-    return f"{bus.subject(index)} sent nothing for {duration(pause)}, expected every {period}"
+    message = bus.tables.messages[index]
+    usual = (
+        f"expected every {duration(message['period'])}"
+        if message["cyclic"]
+        else "which is unlike it"
+    )
+    return f"{bus.subject(index)} sent nothing for {duration(pause)}, {usual}"
 
 
 def why_off(tables: Tables) -> np.ndarray:
@@ -111,24 +189,32 @@ def why_off(tables: Tables) -> np.ndarray:
 
 CHECK = Check(
     "silence",
-    version=1,
+    version=2,
     columns={
         "messages": {
-            "absence": observed(np.maximum),  # from a stretch, or twice its longest pause
-            "silence": Column(NEVER),  # a longer pause is an incident; 0 if the message may stop
+            "usually_running": observed(np.maximum),  # cyclic messages of its channel
+            # Under each quorum: the longest that it was away, and that it took to start.
+            **{
+                f"{n}_{eighths}": observed(np.maximum)
+                for n in ("absence", "delay")
+                for eighths in _EIGHTHS
+            },
+            "silence": Column(_MAX_LIMIT),  # a longer absence is an incident; 0 if it may stop
+            "quorum": Column(0xFFFF),  # absence counts while more messages than this run
+            "starts_with_bus": Column(1),  # if not, it is missed only once it has been heard
         }
     },
     state={
-        "messages": {"watch": Slot(SILENT)},
+        "messages": {"watch": Slot(FILTERED), "absence": Slot(0xFFFF)},
         "channels": {
-            "last_time": Slot(0xFFFFFFFF, reset=True),
+            "last_time": Slot(0xFFFFFFFF),
             "checked_time": Slot(0xFFFFFFFF),
-            "active": Slot(1),
-            "paused": Slot(1),
+            "running": Slot(0xFFFF),
         },
     },
     learn=learn,
     derive=derive,
+    is_valid=lambda tables: tables.messages["starts_with_bus"] <= tables.messages["silence"],
     why_off=why_off,
-    c_bytes=700,
+    c_bytes=600,
 )

@@ -17,7 +17,6 @@ from iceman_edge.jit import inline, kernel
 Header = tuple[int, int, int, int, int]
 Headers = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
-_COUNT = len(FEATURES)
 _FIRST_NOTE = FRAME.fields["time"][1] // 8  # type: ignore[index]
 
 
@@ -71,30 +70,36 @@ class Tracker:
     def __init__(self, tables: Tables) -> None:
         self._tables, self.state = tables, registry.new_state(tables)
 
-    def features(self, frames: Frames, indices: np.ndarray) -> np.ndarray:
-        rows = np.empty((len(frames), _COUNT), np.int32)
-        self._run(frames, indices, rows=rows)
-        return rows
+    def features(
+        self, frames: Frames, indices: np.ndarray, notes: Sequence[str] = ()
+    ) -> np.ndarray:
+        """A row for each frame: its features, and then some of its notes."""
+        offsets = [FRAME.fields[name][1] for name in (*FEATURES, *notes)]  # type: ignore[index]
+        return self._run(frames, indices, np.array(offsets) // 4)
 
     def records(self, frames: Frames, indices: np.ndarray) -> np.ndarray:
-        """Each frame's whole record, with the notes."""
-        records = np.empty(len(frames), FRAME)
-        self._run(frames, indices, rows=words_of(records))
-        return records
+        """Each frame's whole record."""
+        return self._run(frames, indices, np.arange(FRAME.itemsize // 4)).view(FRAME)[:, 0]
 
     def raise_peaks(self, frames: Frames, indices: np.ndarray, peaks: np.ndarray) -> None:
         """`peaks` has a frame record for each message, whose notes become the highest met."""
-        self._run(frames, indices, peaks=peaks.view(np.int64).reshape(len(peaks), -1))
+        self._run(frames, indices, np.arange(0), peaks.view(np.int64).reshape(len(peaks), -1))
 
     def _run(
         self,
         frames: Frames,
         indices: np.ndarray,
-        rows: np.ndarray = np.zeros((0, 0), np.int32),  # noqa: B008 - empty
-        peaks: np.ndarray = np.zeros((0, 0), np.int64),  # noqa: B008
-    ) -> None:
-        capture = (indices, frames.headers, frames.data)
-        _track(self._tables, self.state, frames.timed, capture, np.zeros(1, FRAME), rows, peaks)
+        picks: np.ndarray,
+        peaks: np.ndarray = np.zeros((0, 0), np.int64),  # noqa: B008 - empty
+    ) -> np.ndarray:
+        capture, rows = (
+            (indices, frames.headers, frames.data),
+            np.empty((len(frames), len(picks)), np.int32),
+        )
+        _track(
+            self._tables, self.state, frames.timed, capture, np.zeros(1, FRAME), picks, rows, peaks
+        )
+        return rows
 
 
 @kernel
@@ -104,6 +109,7 @@ def _track(
     timed: bool,
     capture: tuple[np.ndarray, Headers, np.ndarray],
     record: np.ndarray,
+    picks: np.ndarray,
     rows: np.ndarray,
     peaks: np.ndarray,
 ) -> None:
@@ -116,6 +122,6 @@ def _track(
         screen(own_tables, own_state, frame, data[i])
         follow(own_tables, own_state, frame, data[i])
         for at in range(rows.shape[1]):
-            rows[i, at] = words[at]
+            rows[i, at] = words[picks[at]]
         for at in range(_FIRST_NOTE, peaks.shape[1]):
             peaks[index, at] = max(peaks[index, at], notes[at])

@@ -13,6 +13,7 @@ from iceman_edge.frames import Frames
 class Sent(NamedTuple):
     """One message's data frames. `data` is as wide as the longest, or as the DBC says."""
 
+    rows: np.ndarray  # in `Traffic.frames`
     time: np.ndarray
     stretch: np.ndarray
     length: np.ndarray
@@ -29,6 +30,7 @@ class Traffic:
     indices: np.ndarray  # each frame's message
     starts: np.ndarray  # each stretch's first frame, and the end of the last
     timed: np.ndarray  # per stretch
+    ticks: np.ndarray  # per stretch: the step of its clock, if that is coarse; else 0
     messages: list[Sent]
 
 
@@ -45,6 +47,7 @@ class Draft:
         peaks: Callable[["Draft", Traffic], np.ndarray],
     ) -> None:
         self._blank, self._peaks = blank, peaks
+        self._last: np.ndarray | None = None
 
     def __getattr__(self, table: str) -> np.ndarray:
         return self._blank(table, 0)
@@ -54,8 +57,11 @@ class Draft:
         setattr(self, table, self._blank(table, int(rows)))
         return getattr(self, table)
 
-    def peaks(self, traffic: Traffic) -> np.ndarray:
-        return self._peaks(self, traffic)
+    def peaks(self, traffic: Traffic, again: bool = True) -> np.ndarray:
+        """Without `again`, the last run serves: for notes that no margin changes."""
+        if again or self._last is None:
+            self._last = self._peaks(self, traffic)
+        return self._last
 
 
 def firsts(counts: Any) -> np.ndarray:

@@ -23,7 +23,6 @@ from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, Frames, format_id
-from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.profile.profile import Profile
 from iceman_edge.regions.grader import Grader
 from iceman_edge.validation import checked
@@ -171,7 +170,7 @@ class BusFeatures(Features):
 
     def fitted(self, data: Data) -> Frames:
         """With the profile's channel numbers, and payloads wide enough for it."""
-        frames = with_usable_clock(checked(super().fitted(data), in_order=True))
+        frames = checked(super().fitted(data), in_order=True)
         frames = ChannelMatcher(self.channels).renumber(frames)
         return replace(frames, data=frames.payload(self.profile.width))
 

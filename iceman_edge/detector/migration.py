@@ -6,6 +6,7 @@ import numpy as np
 
 from iceman_edge.checks.traffic import firsts
 from iceman_edge.ensemble.tables import require
+from iceman_edge.frames import FD_BYTES
 
 Stored = tuple[dict[str, Any], dict[str, np.ndarray]]
 
@@ -24,7 +25,10 @@ _COLUMNS = {
     "rules": "low high constant_mask constant_bits step far",
     "limits": "byte mask low span",
 }
-_CHECKS = "identity length history multiplexer schedule payload counter checksum limits acceptance"
+_CHECKS = (
+    "identity length history multiplexer schedule payload counter checksum limits acceptance "
+    "silence"
+)
 
 
 def migrated(version: int, texts: dict[str, Any], arrays: dict[str, np.ndarray]) -> Stored:
@@ -40,13 +44,20 @@ def _bus_of_format_1(texts: dict[str, Any], arrays: dict[str, np.ndarray]) -> St
         arrays |= {f"{table}.{name}": column for name, column in columns if name != "-"}
     widths, pages = arrays["messages.width"], arrays["messages.pages"]
     require(pages.sum() == len(arrays["pages.limits"]), "the profile's pages are not valid")
+    require(widths.max() <= FD_BYTES, "the profile's widths are not valid")
     senders = np.zeros((len(features["channels"]), 256), np.int32)
-    extended = arrays["messages.extended"] == 1
-    senders[arrays["messages.channel"][extended], arrays["messages.id"][extended] & 0xFF] = 1
+    extended, channels = arrays["messages.extended"] == 1, arrays["messages.channel"]
+    bytes_ = firsts(widths).repeat(widths)
+    senders[channels[extended], arrays["messages.id"][extended] & 0xFF] = 1
     arrays |= {
         "channels.number": np.arange(len(senders)),
         "senders.known": senders.ravel(),
         "messages.first_byte": firsts(widths),
+        "messages.quorum": np.bincount(channels, arrays["messages.silence"] > 0)[channels].astype(
+            int
+        )
+        // 2,
+        "bytes.place": np.arange(len(bytes_)) - bytes_,
         "pages.rules": widths.repeat(pages),
     }
     features = features | {

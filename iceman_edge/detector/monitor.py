@@ -1,6 +1,6 @@
 """One run of a detector over a stream of frames: levels, and the incidents that they add up to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from iceman_edge.alerts.faults import losses
 from iceman_edge.alerts.incidents import Update
+from iceman_edge.checks import registry, silence
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
 from iceman_edge.detector.features import Features
 from iceman_edge.detector.reporter import Reporter
 from iceman_edge.detector.scorers import Scored
-from iceman_edge.frames import ERROR, Frames
-from iceman_edge.profile.clocks import is_coarse
+from iceman_edge.frames import ERROR, EXTENDED, Frames
 from iceman_edge.regions.grader import Grader
 from iceman_edge.validation import checked
 
@@ -39,7 +39,6 @@ class Monitor:
         self._reporter = Reporter(self._scorer, self._profile)
         self._number_of: dict[str, int] = {}
         self._advanced = 0
-        self.coarse_clock = False
 
     @property
     def clock_jumps(self) -> int:
@@ -95,13 +94,27 @@ class Monitor:
         return Update(np.zeros(0, np.uint8), [], self._reporter.finish())
 
     def reset(self) -> None:
-        """Forget all timing, because frames were lost or the bus was away."""
+        """Start each schedule afresh, because frames were lost or the bus was away."""
         self._scorer.reset()
+
+    def take_over(self, old: "Monitor") -> None:
+        """Go on from what a monitor of another detector knew of the same bus."""
+        if self._profile and old._profile:
+            pairs = self._profile.shared_with(old._profile)
+            tables = (old._profile.tables, self._profile.tables)
+            registry.carry_over(tables, (old._scorer.state, self._scorer.state), pairs)
+            silence.rearm(self._scorer.state)
+
+    def filter_by(self, passes: Callable[[Frames], NDArray[np.bool_]]) -> None:
+        """Miss no message whose frames a filter keeps from this monitor."""
+        if self._profile:
+            messages = self._profile.tables.messages
+            frames = Frames.zeros(len(messages))
+            frames.id[:], frames.flags[:] = messages["id"], EXTENDED * messages["extended"]
+            self._scorer.state.messages["watch"][~passes(frames)] = silence.FILTERED
 
     def caveats(self, timed: bool, longest: int) -> list[str]:
         """What went unchecked, given whether the frames had times and the longest of them."""
-        if timed and self.coarse_clock and self._profile:
-            return ["its clock is too coarse, so timing is not checked"]
         return self._scorer.caveats(timed, longest)
 
     def _numbers_of(self, names: tuple[str, ...]) -> NDArray[np.int16]:
@@ -140,9 +153,6 @@ class Monitor:
         return Scored(*map(np.concatenate, zip(*parts, strict=True))) if cuts else parts[0]
 
     def _score(self, frames: Frames) -> Scored:
-        self.coarse_clock = self.coarse_clock or is_coarse(frames)
-        if self.coarse_clock:
-            frames = replace(frames, timed=False)
         if self._renumbers:
             frames = replace(frames, channel=self._numbers[frames.channel].astype(np.uint8))
         return self._scorer.score(frames)

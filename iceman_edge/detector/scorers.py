@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.checks import registry, silence, tracker
-from iceman_edge.checks.check import NO_MESSAGE
+from iceman_edge.checks.check import NO_MESSAGE, State
 from iceman_edge.checks.findings import fired
 from iceman_edge.checks.passing import Parcel, borrowed, parcel
 from iceman_edge.checks.registry import FRAME
@@ -34,6 +34,8 @@ class Scored(NamedTuple):
 
 
 class Scorer(Protocol):
+    state: State
+
     def reset(self) -> None: ...
 
     def score(self, frames: Frames) -> Scored: ...
@@ -54,6 +56,7 @@ class Scorer(Protocol):
 class FrameScorer:
     """Grades each frame on its own."""
 
+    state: State = None
     _REASONS = {  # noqa: RUF012 - never changed
         ATTACK: "has the length and bytes of an attack",
         EVASION: "passes for benign, but lies where small changes to a known attack would",
@@ -98,13 +101,13 @@ class BusScorer:
     """Tracks, grades and listens for silence in one pass. Channels are those of the profile."""
 
     def __init__(self, profile: Profile, grader: Grader) -> None:
-        self._profile, self._state = profile, registry.new_state(profile.tables)
-        self._parts = parcel((profile.tables, profile.directory, grader.program, self._state))
+        self._profile, self.state = profile, registry.new_state(profile.tables)
+        self._parts = parcel((profile.tables, profile.directory, grader.program, self.state))
         self._note = np.zeros(1, FRAME)
         self._events = np.zeros((len(profile.tables.messages) + 3, 4), np.int64)
 
     def reset(self) -> None:
-        registry.reset(self._state)
+        registry.reset(self.state)
 
     def score(self, frames: Frames) -> Scored:
         data = frames.payload(self._profile.width)
@@ -152,14 +155,14 @@ def _score(
             frame, words, index, timed, (time[i], channel[i], flags[i], ids[i], length[i])
         )
         tracker.screen(tables, state, frame, payloads[i])
+        if timed:
+            noted = silence.listen(tables, state, frame, i, own_events, noted)
         tracker.follow(tables, state, frame, payloads[i])
         levels[i] = level_of(program, words)
         if levels[i]:
             for at in range(_WORDS):
                 notes[flagged, at] = words[at]
             flagged += 1
-        if timed:
-            noted = silence.listen(tables, state, frame, i, own_events, noted)
     record[0].time = 0  # What is borrowed lives only as long as its original is used.
     return levels, notes[:flagged], events[:noted]
 

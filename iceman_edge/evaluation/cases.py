@@ -13,7 +13,6 @@ from iceman_edge.detector.features import Features
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
-from iceman_edge.profile.clocks import is_coarse
 
 
 class Past(NamedTuple):
@@ -42,7 +41,7 @@ class RowStream:
     """Measures, batch by batch, the frames that a monitor scores. A monitor keeps no rows."""
 
     def __init__(self, features: Features, channel_map: Mapping[str, str] | None) -> None:
-        self._features, self._coarse = features, False
+        self._features = features
         if features.profile:
             self._matcher = ChannelMatcher(features.channels, channel_map)
             self._tracker = Tracker(features.profile.tables)
@@ -55,10 +54,8 @@ class RowStream:
         """Each frame's row, and the past of the frames at the indices `stops`."""
         if not (profile := self._features.profile):
             return self._features.rows(frames), {}
-        self._coarse = self._coarse or is_coarse(frames)
         channel = self._matcher.numbers(frames.channels).astype(np.uint8)[frames.channel]
-        data, timed = frames.payload(profile.width), frames.timed and not self._coarse
-        frames = replace(frames, channel=channel, data=data, timed=timed)
+        frames = replace(frames, channel=channel, data=frames.payload(profile.width))
         indices, state = profile.find(frames), self._tracker.state
         parts, pasts, start = [], {}, 0
         for stop in sorted(stops):

@@ -20,7 +20,6 @@ from iceman_edge.evaluation.metrics import (
 )
 from iceman_edge.frames import Frames
 from iceman_edge.levels import is_urgent
-from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.progress import progress
 from iceman_edge.training.calibration import HOUR, hourly_bound
 from iceman_edge.training.sets import seconds_of
@@ -74,7 +73,7 @@ class _Totals:
         unchanged, by_plain = (self._counts(d, data) for d in (self._detector, self._plain))
         self._unchanged += unchanged
         self._unchanged_plain += by_plain
-        if isinstance(data, Frames) and with_usable_clock(data).timed:
+        if isinstance(data, Frames) and data.timed:
             self._false_incidents += len(false_incidents(self._detector, data))
             self._seconds += seconds_of([data])
         if not labels_of(data).any():

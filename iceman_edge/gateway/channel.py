@@ -44,6 +44,7 @@ class Channel:
         self._names, self._emit, self._silence = (name,), emit, silence
         self._filters = filters or Filters()
         self._monitor, self._hash = detector.monitor(channel_map), detector.hash
+        self._monitor.filter_by(self._filters.passes)
         self._throttle, self._clock, self._calendar = Throttle(emit), Clock(), Calendar()
         self._alive = monotonic()
         self._levels = np.zeros(0, np.uint8)  # of the last batch
@@ -162,6 +163,8 @@ class Channel:
         monitor = detector.monitor(channel_map)
         with self._lock:
             self._publish(self._monitor.finish())
+            monitor.take_over(self._monitor)
+            monitor.filter_by(self._filters.passes)
             self._monitor, self._hash = monitor, detector.hash
 
     def finish(self) -> None:

@@ -29,10 +29,13 @@ class Filters:
     def __bool__(self) -> bool:
         return len(self._rules) > 0
 
+    def passes(self, frames: Frames) -> NDArray[np.bool_]:
+        return _passes(frames.id, frames.flags, self._rules) if self else np.ones(len(frames), bool)
+
     def apply(self, frames: Frames) -> Frames:
         if not self:
             return frames
-        passes = _passes(frames.id, frames.flags, self._rules)
+        passes = self.passes(frames)
         return frames if passes.all() else frames[passes]
 
 

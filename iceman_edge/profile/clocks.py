@@ -1,30 +1,29 @@
 """Where a capture's clock can be trusted."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from iceman_edge.checks.silence import LOG_GAP
-from iceman_edge.frames import Frames
+from iceman_edge.checks.history import COARSE_STEP, LOG_GAP, TIE
+from iceman_edge.frames import SECOND, Frames
 
-_COARSE_TICK = 5000
 _SAMPLE = 4096
-_LEAST_FRAMES = 256
+_LEAST_STEPS = 4
 
 
-def is_coarse(frames: Frames) -> bool:
-    """Whether the clock ticks too slowly to time a message, as with whole-second timestamps."""
-    if not frames.timed or len(frames) < _LEAST_FRAMES:
-        return False
-    steps = np.abs(np.diff(frames.time[:_SAMPLE]))
-    ticks = steps[steps > 0]
-    return 2 * len(ticks) < len(steps) and bool((ticks >= _COARSE_TICK).all())
-
-
-def with_usable_clock(frames: Frames) -> Frames:
-    return replace(frames, timed=False) if is_coarse(frames) else frames
+def tick_of(time: np.ndarray) -> int:
+    """The usual long step of a clock that is coarse, or of an adapter that batches; else 0."""
+    steps = np.abs(np.diff(time[:_SAMPLE]))
+    long = steps[steps >= COARSE_STEP]
+    ties = (steps < TIE).sum()
+    # A few long steps are pauses, unless time passes in no other way.
+    ticking = len(long) >= _LEAST_STEPS or len(long) + ties == len(steps) > 2 * len(long) > 0
+    return (
+        int(np.median(long))
+        if ticking and 3 * ties > len(steps) and 2 * long.sum() > steps.sum()
+        else 0
+    )
 
 
 def unbroken_stretches(frames: Frames) -> Iterator[Frames]:
@@ -32,7 +31,7 @@ def unbroken_stretches(frames: Frames) -> Iterator[Frames]:
     for channel in range(len(frames.channels)):
         traffic = frames if len(frames.channels) == 1 else frames[frames.channel == channel]
         # Loggers with several receive buffers step back a little without any break.
-        jumps = np.abs(np.diff(traffic.time)) > LOG_GAP
+        jumps = np.abs(np.diff(traffic.time)) > LOG_GAP + min(tick_of(traffic.time), SECOND)
         for start, stop in pairwise([0, *(np.flatnonzero(jumps & frames.timed) + 1), len(traffic)]):
             if stop > start:
                 yield traffic[start:stop]

@@ -13,7 +13,7 @@ from iceman_edge.checks.traffic import Draft, Sent, Traffic
 from iceman_edge.dbc.database import Database, Declared
 from iceman_edge.errors import InputError
 from iceman_edge.frames import REMOTE, Frames
-from iceman_edge.profile.clocks import unbroken_stretches
+from iceman_edge.profile.clocks import tick_of, unbroken_stretches
 from iceman_edge.profile.keys import frame_keys, group_rows
 from iceman_edge.profile.profile import MAX_MESSAGES, Profile
 
@@ -66,13 +66,18 @@ def _gather(captures: Sequence[Frames], dbc: Database | None) -> tuple[np.ndarra
     for index, key in enumerate(keys):
         rows = rows_of.pop(key)
         indices[rows], remote = index, frames.flags[rows] & REMOTE != 0
-        own, declared = frames[rows[~remote]], _declared(dbc, key)
+        rows = rows[~remote]
+        own, declared = frames[rows], _declared(dbc, key)
         width = int(own.length.max()) if len(own) else declared.length if declared else 0
         data = np.ascontiguousarray(own.payload(width)[:, :width])
-        stretch = stretch_of[rows[~remote]]
-        messages.append(Sent(own.time, stretch, own.length, data, bool(remote.any()), declared))
+        sent = (own.time, stretch_of[rows], own.length, data, bool(remote.any()), declared)
+        messages.append(Sent(rows.astype(np.int32), *sent))
     timed = np.array([stretch.timed for stretch in stretches])
-    return np.array(keys), Traffic(frames, indices, np.cumsum([0, *sizes]), timed, messages)
+    ticks, starts = (
+        np.array([tick_of(stretch.time) for stretch in stretches]),
+        np.cumsum([0, *sizes]),
+    )
+    return np.array(keys), Traffic(frames, indices, starts, timed, ticks, messages)
 
 
 def _declared(dbc: Database | None, key: int) -> Declared | None:

@@ -66,6 +66,20 @@ class Profile:
         """Each frame's message, or -1. The frames' channels must be numbered like the profile's."""
         return keys.find_messages(self.directory, frames.channel, frames.flags, frames.id)
 
+    def shared_with(self, other: "Profile") -> NDArray[np.intp]:
+        """The messages that both have, as rows of their numbers there and here."""
+        lone, messages = len(self.channels) == len(other.channels) == 1, other.tables.messages
+        numbers = [
+            self.channels.index(n) if n in self.channels else lone - 1 for n in other.channels
+        ]
+        theirs = keys.key_of(
+            np.take(numbers, messages["channel"]), messages["extended"], messages["id"]
+        )
+        _, *both = np.intersect1d(
+            theirs, keys.message_keys(self.tables.messages), return_indices=True
+        )
+        return np.column_stack(both)
+
     def subject(self, index: int) -> str:
         """A message as the user knows it: 0x316 EMS1."""
         message = self.tables.messages[index]
@@ -157,6 +171,6 @@ def _check_links(tables: Tables, channels: int) -> None:
     for table, run in RUNS.items():
         owner = getattr(tables, run.owner)
         _require(owner[run.first] == firsts(owner[run.length]), table)
-        _require(owner[run.length].sum() == registry.rows_in(tables, table), table)
+        _require(owner[run.length].sum() == len(getattr(tables, table)), table)
     for check in CHECKS:
         _require(not check.is_valid or check.is_valid(tables), f"tables of the {check.name} check")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.alerts import incidents
 from iceman_edge.alerts.incidents import Incident, Member
-from iceman_edge.checks.silence import LOG_GAP
+from iceman_edge.checks.history import LOG_GAP
 from iceman_edge.frames import SECOND, Frames, format_id
 from iceman_edge.levels import NAMES
 from iceman_edge.profile.keys import frame_keys, key_of

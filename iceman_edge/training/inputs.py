@@ -10,7 +10,6 @@ from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows
 from iceman_edge.frames import Frames
-from iceman_edge.profile.clocks import with_usable_clock
 from iceman_edge.validation import checked
 
 Source = StrPath | Frames | FlowTable
@@ -44,7 +43,7 @@ def gather(
         return [table.aligned(joined.columns, joined.categories) for table in tables], names
     captures = [checked(part).without_errors() for part in loaded if isinstance(part, Frames)]
     names = [name for name, frames in zip(names, captures, strict=True) if len(frames)]
-    captures = [with_usable_clock(frames) for frames in captures if len(frames)]
+    captures = [frames for frames in captures if len(frames)]
     if not captures:
         raise InputError("there are no frames to train on")
     channels = tuple(dict.fromkeys(name for frames in captures for name in frames.channels))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.checks import acceptance as a
 from iceman_edge.checks.check import MOST
+from iceman_edge.checks.counter import LASTING_MISCOUNTS
 from iceman_edge.checks.registry import FEATURES
 
 # How many values of each feature a change of the vehicle's state can give.
@@ -18,6 +19,7 @@ _HARMLESS_VALUES = {
     "unseen_bytes": a.MANY_SURPRISES,
     "far_bytes": a.MANY_FAR_BYTES,
     "wrong_counter": 2,
+    "miscounts": LASTING_MISCOUNTS,
     "out_of_bounds": MOST + 1,
 }
 
@@ -25,7 +27,9 @@ _HARMLESS_VALUES = {
 def are_suspect(rows: NDArray[np.int32]) -> NDArray[np.bool_]:
     """Whether each row is more than a change of state."""
     x = SimpleNamespace(**dict(zip(FEATURES, rows.T, strict=True)))
-    return (x.unknown_id + x.wrong_length + x.early > 0) | a.is_rejected.py_func(x)  # type: ignore[attr-defined]
+    lasting = x.miscounts >= LASTING_MISCOUNTS
+    plain = x.unknown_id + x.wrong_length + x.early + x.doubling + x.filled + x.noise > 0
+    return plain | lasting | a.is_rejected.py_func(x)  # type: ignore[attr-defined]
 
 
 @cache

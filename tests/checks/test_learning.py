@@ -202,12 +202,20 @@ def test_a_dbc_reads_alike_however_it_was_saved(tmp_path, encoding):
     assert (message.period, message.signals[0].name, len(message.limits)) == (20_000, "S", 1)
 
 
-@pytest.mark.parametrize(("frames_without", "watched"), [(100, True), (300, False)])
-def test_silence_is_watched_unless_a_long_stretch_lacks_the_id(frames_without, watched):
-    zeros = np.zeros((300, 1), np.uint8)
+@pytest.mark.parametrize(
+    ("frames_without", "watched", "from_the_start"),
+    [(90, True, True), (300, True, False), (1100, False, False)],
+)
+def test_silence_is_watched_unless_a_long_stretch_lacks_the_id(
+    frames_without, watched, from_the_start
+):
+    zeros = np.zeros((1100, 1), np.uint8)
     lacking = [cyclic(2, zeros[:count]) for count in (10, frames_without, 20)]
     messages = learn_profile([*lacking, cyclic(1, zeros)]).tables.messages
-    assert bool(messages[0]["silence"]) == watched
+    assert (bool(messages[0]["silence"]), messages[0]["starts_with_bus"]) == (
+        watched,
+        from_the_start,
+    )
 
 
 def test_observations_merge_into_those_of_both_captures_and_margins_follow_from_them():

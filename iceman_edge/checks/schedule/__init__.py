@@ -30,7 +30,7 @@ def why_off(tables: Tables) -> np.ndarray:
 
 CHECK = Check(
     "schedule",
-    version=1,
+    version=2,
     features={
         "early": "came too early for its schedule",
         "ahead": "came ahead of its usual jitter",
@@ -75,5 +75,5 @@ CHECK = Check(
     bound_notes=("due", "trails", "reverts"),
     describe=describe,
     why_off=why_off,
-    c_bytes=950,
+    c_bytes=1000,
 )

@@ -47,13 +47,17 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
         frame.due = -NEVER if gap == NEVER else own.slack - r.MAX_BACKLOG - frame.logged_gap
         frame.due *= frame.timed
         crowd = r.drained(message, own.crowd, gap)
-        frame.trails = r.trailing_lead(message, 0, gap, own.marks, crowd) > message.tolerance
+        frame.trails = (
+            r.trailing_lead(message, 0, gap, own.marks, crowd) - other.blur > message.tolerance
+        )
         lead = max(frame.due - other.shift, -r.MAX_BACKLOG)
-        lead = r.trailing_lead(message, lead, gap, own.marks, crowd)
+        lead = r.trailing_lead(message, lead, gap, own.marks, crowd) - other.blur
         frame.too_soon = lead > message.tolerance
-        frame.packed = frame.timed > 0 and pauses[1 - side] < message.burst
+        longest = pauses[1 - side] + (other.blur >> message.unit_shift)
+        frame.packed = frame.timed > 0 and longest < message.burst
         frame.hurried = r.is_hurried(message, frame.too_soon, frame.packed, past[1 - side].overdue)
-        surplus = r.is_surplus(message, frame.hurried, gap, own.odd_frames)
+        crammed = r.is_crammed(message, gap, other.blur, own.marks)
+        surplus = r.is_surplus(message, frame.hurried, crammed, own.odd_frames)
         frame.early, frame.ahead = r.early(message, lead, surplus, crowd), r.ahead(message, lead)
         frame.crowding = r.crowding(message, crowd, pauses[1 - side])
         if frame.crowding and frame.packed and own.marks & r.PACKED:
@@ -64,8 +68,8 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
 
 
 @inline
-def _may_be_in_rhythm(message: np.record, frames: Readings) -> bool:
-    return not is_overdue(message, frames[0].gap) and is_spaced(message, frames[1].gap)
+def _may_be_in_rhythm(message: np.record, frames: Readings, blur: int) -> bool:
+    return not is_overdue(message, frames[0].gap - blur) and is_spaced(message, frames[1].gap)
 
 
 @inline
@@ -75,14 +79,15 @@ def _next_due(message: np.record, frames: Readings) -> Pair:
     latest = max(high.due, high.shift - r.MAX_BACKLOG)
     if not high.takes_slot:
         return soonest, latest
-    always = r.in_rhythm(message, low.gap) and r.in_rhythm(message, high.gap)
-    ever = _may_be_in_rhythm(message, frames)
-    first = max(low.shift, soonest - message.tolerance)
-    least = first + r.next_lead(message, max(soonest - first, -r.MAX_BACKLOG), always)
-    most = high.shift + r.next_lead(message, min(latest - high.shift, message.tolerance), ever)
+    always = is_spaced(message, low.gap) and r.in_rhythm(message, high.gap, low.blur)
+    ever = _may_be_in_rhythm(message, frames, high.blur)
+    allowed = message.tolerance + high.blur
+    first = max(low.shift, soonest - allowed)
+    least = first + r.next_lead(message, max(soonest - first, -r.MAX_BACKLOG), always, high.blur)
+    most = high.shift + r.next_lead(message, min(latest - high.shift, allowed), ever, low.blur)
     if high.rejected or high.trails:
         return min(least, soonest), max(most, latest)
-    if latest - low.shift > message.tolerance:
+    if latest - low.shift > message.tolerance + low.blur:
         # The slot stays open only if the frame was early, and so the due time still lies ahead.
         return min(least, max(soonest, low.shift + message.tolerance + 1)), max(most, latest)
     return least, most
@@ -93,9 +98,8 @@ def bound_update(tables: Tables, states: States, frames: Readings, payloads: Pay
     low, high = frames
     message = tables.messages[low.message]
     past = (states[0].messages[low.message], states[1].messages[low.message])
-    same = c.may_be_same(
-        payloads, (previous_of(message, states[0]), previous_of(message, states[1]))
-    )
+    previous = (previous_of(message, states[0]), previous_of(message, states[1]))
+    same = c.may_be_same(payloads, previous)
     due = _next_due(message, frames)
     for side in range(2):
         frame, own = frames[side], past[side]
@@ -109,7 +113,7 @@ def bound_update(tables: Tables, states: States, frames: Readings, payloads: Pay
     # No frame is overdue after a pause in rhythm, and more are towards both ends.
     least, most = past[0].overdue, past[1].overdue
     past[0].overdue = r.next_overdue(message, least, low.gap) * (
-        not _may_be_in_rhythm(message, frames)
+        not _may_be_in_rhythm(message, frames, 0)
     )
     past[1].overdue = max(
         r.next_overdue(message, most, low.gap), r.next_overdue(message, most, high.gap)

@@ -11,7 +11,7 @@ from iceman_edge.checks.history import is_overdue, is_spaced
 from iceman_edge.jit import inline
 
 MAX_ALLOWANCE = MAX_ODD_LIMIT = 255 - MOST
-MAX_BACKLOG = 250_000  # how far behind its schedule a sender, or a logger, can catch up from
+MAX_BACKLOG = 2_000_000  # how far behind its schedule a sender, or a logger, can catch up from
 # Marks of a frame: beyond the tolerance; the third within one cycle; it moved the schedule on.
 TOO_SOON, PACKED, TOOK_SLOT = 1, 2, 4
 
@@ -37,8 +37,14 @@ def next_overdue(message: np.record, overdue: int, gap: int) -> int:
 
 
 @inline
-def is_surplus(message: np.record, hurried: int, gap: int, odd_frames: int) -> bool:
-    return hurried > 0 and (gap < message.spacing or odd_frames >= message.odd_limit)
+def is_crammed(message: np.record, gap: int, blur: int, marks: int) -> bool:
+    """Whether a frame is closer to the last than any sender's. Blur explains only one in a row."""
+    return gap + (0 if marks & TOO_SOON else blur) < message.spacing
+
+
+@inline
+def is_surplus(message: np.record, hurried: int, crammed: bool, odd_frames: int) -> bool:
+    return hurried > 0 and (crammed or odd_frames >= message.odd_limit)
 
 
 @inline
@@ -82,25 +88,26 @@ def next_odd_frames(message: np.record, odd_frames: int, hurried: bool, odd: boo
 
 
 @inline
-def in_rhythm(message: np.record, gap: int) -> bool:
+def in_rhythm(message: np.record, gap: int, blur: int) -> bool:
     """Whether the pause before a frame was about one period."""
-    return is_spaced(message, gap) and not is_overdue(message, gap)
+    return is_spaced(message, gap) and not is_overdue(message, gap - blur)
 
 
 @inline
-def next_lead(message: np.record, lead: int, rhythmic: bool) -> int:
+def next_lead(message: np.record, lead: int, rhythmic: bool, blur: int) -> int:
     """How long after a frame that took its slot the next one is due.
 
     Arbitration only ever delays a frame, so the schedule follows early frames faster than late
     ones. A backlog is kept for the burst that may follow, until a usual pause shows there is none.
+    What only the clock's blur explains does not move the schedule, so that the rate still shows.
     """
     if not message.cyclic:
-        return message.period
+        return message.period + max(lead - message.tolerance, 0)
     if lead >= 0:
-        return message.period + lead - (lead >> 2)
+        return message.period + lead - (min(lead, message.tolerance) >> 2)
     if not rhythmic:
         return message.period + lead
-    return message.period - min(-lead - (-lead >> 3), message.period >> 1)
+    return message.period - min(-lead - (max(-lead - blur, 0) >> 3), (message.period >> 1) + blur)
 
 
 @inline

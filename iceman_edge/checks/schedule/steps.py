@@ -13,11 +13,14 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     crowd, pause = r.drained(message, past.crowd, gap), min(gap >> message.unit_shift, 255)
     past.slack = max(past.slack - gap, 0) if frame.timed else r.MAX_BACKLOG
     lead = r.trailing_lead(message, past.slack - r.MAX_BACKLOG, gap, past.marks, crowd)
+    lead -= frame.blur
     frame.too_soon = lead > message.tolerance
     frame.usual_lead = 0 if frame.too_soon else lead
-    frame.packed = frame.timed > 0 and pause + past.pause < message.burst
+    longest = pause + past.pause + (frame.blur >> message.unit_shift)
+    frame.packed = frame.timed > 0 and longest < message.burst
     frame.hurried = r.is_hurried(message, frame.too_soon, frame.packed, past.overdue)
-    surplus = r.is_surplus(message, frame.hurried, gap, past.odd_frames)
+    crammed = r.is_crammed(message, gap, frame.blur, past.marks)
+    surplus = r.is_surplus(message, frame.hurried, crammed, past.odd_frames)
     frame.early, frame.ahead = r.early(message, lead, surplus, crowd), r.ahead(message, lead)
     frame.crowding = r.crowding(message, crowd, pause + past.pause)
     if frame.crowding and frame.packed and past.marks & r.PACKED:
@@ -39,7 +42,7 @@ def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None
         past.odd_frames = r.next_odd_frames(message, past.odd_frames, frame.hurried > 0, odd)
         frame.odd_frames = past.odd_frames
     if frame.takes_slot:
-        lead = r.next_lead(message, past.slack - r.MAX_BACKLOG, r.in_rhythm(message, frame.gap))
-        past.slack = lead + r.MAX_BACKLOG
+        lead, rhythmic = past.slack - r.MAX_BACKLOG, r.in_rhythm(message, frame.gap, frame.blur)
+        past.slack = r.next_lead(message, lead, rhythmic, frame.blur) + r.MAX_BACKLOG
     past.overdue = r.next_overdue(message, past.overdue, frame.gap)
     past.marks = r.marks_of(frame)

@@ -1,0 +1,28 @@
+"""Several clean drives of each vehicle, and the folds that keep training apart from testing."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import iceman_edge
+from benchmarks.cases import load
+from benchmarks.common import DATA
+from iceman_edge.frames import Frames
+
+VEHICLES = ("leaf", "zoe", "mustang", "racecar", "giulia", "road")
+FOLDS = 3
+
+
+def drives(vehicle: str) -> list[Frames]:
+    paths = sorted((DATA / "drives" / vehicle).iterdir())
+    return [load(f"drives/{vehicle}/{path.name}") for path in paths]
+
+
+@cache
+def _detector(vehicle: str, fold: int) -> iceman_edge.Detector:
+    return iceman_edge.train([d for k, d in enumerate(drives(vehicle)) if k % FOLDS != fold])
+
+
+def folds(vehicle: str) -> Iterator[tuple[iceman_edge.Detector, list[Frames]]]:
+    """Drive k, by name, is in fold k mod 3, and meets a detector trained on the other two."""
+    for fold in range(FOLDS):
+        yield _detector(vehicle, fold), drives(vehicle)[fold::FOLDS]

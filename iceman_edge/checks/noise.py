@@ -1,0 +1,159 @@
+"""Payloads that no sender makes: one byte repeated, and random bits.
+
+No pause or lost frame widens what either allows.
+"""
+
+import numpy as np
+
+from iceman_edge.checks import comparisons as c
+from iceman_edge.checks.check import (
+    MOST,
+    Check,
+    Column,
+    Frame,
+    Payload,
+    Slot,
+    State,
+    Tables,
+    observed,
+)
+from iceman_edge.checks.loops import keep_scalar
+from iceman_edge.checks.payload import of_page, previous_of
+from iceman_edge.checks.traffic import Draft, Traffic
+from iceman_edge.checks.wording import Sighting
+from iceman_edge.jit import inline, wide
+
+# Kinds of filling, as values of `filled`. Bit n of `fillings` is set where kind n is ordinary.
+ZEROS, ONES, OTHER_BYTE = 1, 2, 3
+LEAST_EVIDENCE = 5  # in bytes and new bits, for another byte: a few can be equal by chance
+LEAST_CALM_BITS = 6
+CARRY = 1  # A byte that moves by this much may flip all its bits.
+
+_ALL_FILLINGS = 1 << ZEROS | 1 << ONES | 1 << OTHER_BYTE
+_LEAST_FRAMES = 8
+_SETTLING, _MOST_SETTLING_FRAMES = 400_000, 24  # what a change of state may take
+_BLOCK = 64
+_BITS = np.bitwise_count(np.arange(256))
+
+
+def learn(tables: Draft, traffic: Traffic) -> None:
+    for message, sent in zip(tables.messages, traffic.messages, strict=True):
+        if not sent.data.size:
+            continue
+        columns = np.ascontiguousarray(sent.data.T)
+        values = np.unique(columns[0][(columns == columns[0]).all(axis=0)]).tolist()
+        message["fillings_seen"] = sum(
+            {1 << {0: ZEROS, 255: ONES}.get(v, OTHER_BYTE) for v in values}
+        )
+        flips = (columns[:, 1:] ^ columns[:, :-1]) * (np.diff(sent.stretch) == 0)
+        own = tables.bytes[message["first_byte"] :][: message["width"]]
+        own["restless_bits"] = _restless_bits(flips)
+
+
+def _restless_bits(flips: np.ndarray) -> np.ndarray:
+    """Per byte, the bits that flip often in some block of frames, if only in one."""
+    starts, restless = np.arange(0, flips.shape[1], _BLOCK), np.zeros(len(flips), np.int32)
+    for bit in range(8 * bool(len(starts))):
+        counts = np.add.reduceat(flips >> bit & 1, starts, axis=1, dtype=np.uint8)
+        restless |= (4 * counts.max(axis=1).astype(int) > min(flips.shape[1], _BLOCK)) << bit
+    return restless
+
+
+def derive(tables: Tables) -> None:
+    messages, habits = tables.messages, tables.bytes
+    known = (messages["frames"] > _LEAST_FRAMES) & (messages["width"] > 0)
+    messages["fillings"] = np.where(known, messages["fillings_seen"], _ALL_FILLINGS)
+    # Each frame of an event-driven message may be another event, unlike the last.
+    steady = known & ((messages["cyclic"] > 0) | (messages["period"] == 0))
+    habits["calm"] = (~habits["restless_bits"] & 0xFF) * steady.repeat(messages["width"])
+    sums = np.append(0, np.cumsum(np.bitwise_count(habits["calm"]), dtype=np.int64))
+    counts = sums[messages["first_byte"] + messages["width"]] - sums[messages["first_byte"]]
+    # Random bits flip every other time, and a signal that starts to move flips only its lowest.
+    messages["noisy_flips"] = np.where(counts >= LEAST_CALM_BITS, counts // 3 + 1, 0)
+    cycles = _SETTLING // np.maximum(messages["period"], 1)
+    messages["settling"] = np.clip(cycles, 1, _MOST_SETTLING_FRAMES) * known
+
+
+@inline
+def _filling(tables: Tables, frame: Frame, value: int) -> int:
+    """The kind of a payload that repeats one byte; 0 if that is ordinary."""
+    message = tables.messages[frame.message]
+    if value == 0 or value == 255:
+        kind = ONES if value else ZEROS
+        return 0 if message.fillings >> kind & 1 else kind
+    first = tables.pages[frame.page].first_rule
+    evidence = 0 if message.fillings >> OTHER_BYTE & 1 else wide(message.width)
+    for b in range(message.width):
+        evidence += _BITS[c.new_bits(tables.rules[first + b], value)]
+    return OTHER_BYTE if evidence >= LEAST_EVIDENCE else 0
+
+
+@inline
+def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
+    message, past = tables.messages[frame.message], state.messages[frame.message]
+    if not message.settling:
+        return
+    reference, flips, unlike = of_page(tables, state.rules, frame.page), 0, 0
+    for b in range(message.width):
+        keep_scalar()
+        flipped = (payload[b] ^ reference[b].byte) & tables.bytes[message.first_byte + b].calm
+        if flipped and c.distance(payload[b], reference[b].byte) > CARRY:
+            flips += _BITS[flipped]
+        unlike |= payload[b] ^ payload[0]
+    filling = 0 if unlike else _filling(tables, frame, wide(payload[0]))
+    # An ECU that starts up often sends zeros or ones until it has something to say.
+    if past.started or filling == OTHER_BYTE:
+        frame.filled = filling
+    if frame.too_soon:
+        pass  # The schedule judges it.
+    elif (
+        state.pages[frame.page].held
+        and 0 < message.noisy_flips <= flips
+        and not c.is_same(payload, previous_of(message, state))
+    ):
+        past.noisy = min(past.noisy + 1, message.settling + MOST)
+        frame.noise = max(past.noisy - message.settling, 0)
+    else:
+        past.noisy = max(past.noisy - 1, 0)
+    past.started |= filling == 0
+
+
+def describe(seen: Sighting) -> list[str]:
+    if seen.frame.filled:
+        return [f"has every byte {seen.payload[0]:02X}, which it never had"]
+    return ["carries what look like random bits"] * (seen.frame.noise > 0)
+
+
+def why_off(tables: Tables) -> np.ndarray:
+    cases = [tables.messages["settling"] > 0, tables.messages["width"] == 0]
+    return np.select(cases, ["", "it has no bytes"], "too few frames")
+
+
+CHECK = Check(
+    "noise",
+    version=1,
+    features={
+        "filled": "one byte repeated, as its ID never sent",
+        "noise": "frames on end in which calm bits flip as if at random",
+    },
+    columns={
+        "messages": {
+            "fillings_seen": observed(np.bitwise_or, _ALL_FILLINGS),
+            "settling": Column(_MOST_SETTLING_FRAMES),  # noisy frames that pass; 0 if this is off
+            "fillings": Column(_ALL_FILLINGS, hex=True),
+            "noisy_flips": Column(),  # of calm bits, against the reference; 0 if too few are
+        },
+        "bytes": {"restless_bits": observed(np.bitwise_or, 255), "calm": Column(hex=True)},
+    },
+    # In C, `started` also holds 1 + the last filling.
+    state={"messages": {"started": Slot(1 + OTHER_BYTE), "noisy": Slot()}},
+    learn=learn,
+    derive=derive,
+    is_valid=lambda tables: tables.messages["width"][tables.messages["settling"] > 0].all(),
+    measure=measure,
+    describe=describe,
+    why_off=why_off,
+    optional=True,
+    c_bytes=450,
+    c_arrays=lambda tables: {"bits_in": _BITS},
+)
