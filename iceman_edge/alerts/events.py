@@ -26,6 +26,7 @@ HEALTH_SEVERITY = {
     "bus_silent": WARNING,
     "bus_active": NOTICE,
     "clock_step": WARNING,
+    "incident_grew": WARNING,
     "reloaded": NOTICE,
     "reload_failed": ERROR,
     "sink_blocked": ERROR,

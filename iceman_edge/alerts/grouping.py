@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iceman_edge.checks.findings import UNKNOWN_ID
+from iceman_edge.checks.passing import borrowed
 from iceman_edge.frames import SECOND
 from iceman_edge.jit import inline, kernel, wide
 from iceman_edge.levels import LIKELY_FALSE_ALARM, NAMES
@@ -87,10 +88,10 @@ def _takes_level(slot: Slot, level: int, now: int) -> bool:
 
 @inline
 def _lists(ids: np.ndarray, at: int, count: int, key: int) -> bool:
-    place = 0
-    while place < count and ids[at, place] != key:
-        place += 1
-    return place < count
+    found = False
+    for place in range(count):
+        found |= ids[np.uintp(at), np.uintp(place)] == key
+    return found
 
 
 @inline
@@ -183,15 +184,21 @@ def _open(slot: Slot, serial: int, now: int, level: int, subject: int) -> None:
 
 @kernel
 def group(
-    groups: Groups,
+    all_slots: np.ndarray,
+    all_ids: np.ndarray,
+    all_cells: np.ndarray,
+    books: np.ndarray,
     clock: np.ndarray,
     levels: np.ndarray,
     keys: np.ndarray,
     checks: np.ndarray,
     subjects: np.ndarray,
 ) -> list[tuple[int, int, int, int, int]]:
-    """Events, each with its slot: then the row, or for CLOSED `last`, `count` and `unlisted`."""
-    slots, ids, cells, book = groups.slots, groups.ids, groups.cells, groups.book[0]
+    """Takes `Groups` field by field, which is several times as quick for a single frame.
+
+    An event has its slot, and then the row, or for CLOSED `last`, `count` and `unlisted`.
+    """
+    (slots, ids, cells), book = borrowed((all_slots, all_ids, all_cells)), books[0]
     events = [(0, 0, 0, 0, 0) for _ in range(0)]
     for row in range(len(clock)):
         now, level, key, subject = clock[row], wide(levels[row]), keys[row], subjects[row]
@@ -204,7 +211,7 @@ def group(
             top = at + 1 if slot.level else top
         book.top = top
 
-        at = _holder(slots, ids, top, now, level, key, subject)
+        at = holder = _holder(slots, ids, top, now, level, key, subject)
         if at == _NONE and not subject:
             at = _pool(slots, book, now, level, key, checks[row])
         was, surged, leaves = at, False, at == _NONE
@@ -230,7 +237,8 @@ def group(
             elif was != _NONE and (subject > 0 or slots[was].listed == 1):
                 slot.checks, slot.recent = slots[was].checks, slots[was].recent
 
-        if not _lists(ids, at, slot.listed, key):
+        is_new = holder == _NONE and not leaves
+        if is_new or not _lists(ids, at, slot.listed, key):
             if slot.listed == MOST_LISTED:
                 slot.unlisted = 1
             else:

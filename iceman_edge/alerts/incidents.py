@@ -108,6 +108,7 @@ class Grouper:
 
     def __init__(self) -> None:
         self._groups = grouping.new_groups()
+        self._subjects, self._lasts = self._groups.slots["subject"], self._groups.slots["last"]
         self._open: dict[int, Incident] = {}
 
     def __bool__(self) -> bool:
@@ -117,7 +118,7 @@ class Grouper:
         self, flagged: Flagged, describe: Callable[[int, bool], Incident], update: Update
     ) -> None:
         """`describe` makes the incident that a row opens, and is told whether a surge did it."""
-        for event, slot, *values in grouping.group(self._groups, *flagged):
+        for event, slot, *values in grouping.group(*self._groups, *flagged):
             if event == grouping.CLOSED:
                 update.closed.append(self._close(slot, *values))
             elif event != grouping.JOINED:
@@ -131,8 +132,10 @@ class Grouper:
         """Close the incidents that have gone quiet, or with None all of them."""
         closed = []
         for at in list(self._open):
-            slot = self._groups.slots[at]
-            if now is None or grouping.has_ended(slot["subject"], slot["last"], now):
+            if now is None or grouping.has_ended(
+                self._subjects.item(at), self._lasts.item(at), now
+            ):
+                slot = self._groups.slots[at]
                 slot["level"] = 0
                 closed.append(self._close(at, *slot[["last", "count", "unlisted"]].item()))
         return closed
@@ -155,5 +158,5 @@ def count_incidents(
     """How many a new `Grouper` would open, given the columns of `Flagged`."""
     subjects = np.zeros(len(clock), np.int64) if subjects is None else subjects
     columns = (clock, levels, keys, checks.astype(np.int64), subjects)
-    events = grouping.group(grouping.new_groups(), *columns)
+    events = grouping.group(*grouping.new_groups(), *columns)
     return sum(event[0] in (grouping.OPENED, grouping.SURGED) for event in events)

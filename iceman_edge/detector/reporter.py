@@ -69,7 +69,8 @@ class Reporter:
                 continue
             mine = frames.channel[flagged] == channel
             if len(rows := flagged[mine]):
-                found = (frames[rows], update.levels[rows], scored.notes[mine])
+                notes = scored.notes if mine.all() else scored.notes.compress(mine)
+                found = (frames[rows], update.levels[rows], notes)
                 self._group(name, *found, clock(rows), positions(rows), update)
             if len(rows := errors[frames.channel[errors] == channel]):
                 self._of(name).faults.add(frames[rows], clock(rows), positions(rows), update)

@@ -19,6 +19,7 @@ from iceman_edge.detector.monitor import Update
 from iceman_edge.frames import ERROR, FD_BYTES, REMOTE, SECOND, Frames
 from iceman_edge.gateway.clock import HOST_STEP, Calendar, Clock
 from iceman_edge.gateway.filters import Filters
+from iceman_edge.gateway.growth import Growth
 from iceman_edge.gateway.throttle import Throttle
 from iceman_edge.jit import kernel, wide
 from iceman_edge.levels import BENIGN
@@ -46,7 +47,7 @@ class Channel:
         self._monitor, self._hash = detector.monitor(channel_map), detector.hash
         self._monitor.filter_by(self._filters.passes)
         self._throttle, self._clock, self._calendar = Throttle(emit), Clock(), Calendar()
-        self._alive = monotonic()
+        self._alive, self._growth = monotonic(), Growth(emit)
         self._levels = np.zeros(0, np.uint8)  # of the last batch
         self._totals = self.counts.levels.data  # Indexing an array takes several times as long.
         self._lock = threading.RLock()
@@ -229,6 +230,7 @@ class Channel:
             self._emit(Alert(copy(incident), True, self._hash))
         for incident in update.closed:
             self._emit(Alert(incident, False, self._hash))
+        self._growth.follow(update, self._clock.last or 0)
 
     def _enter(self, state: str, action: str, message: str) -> None:
         if self.counts.state != state:

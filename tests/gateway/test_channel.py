@@ -138,6 +138,19 @@ def test_one_silent_id_is_an_incident(drive, channel, seen):
     assert (alert.incident.kind, alert.incident.id) == ("silence", vehicle.BRAKE)
 
 
+def test_ids_that_join_an_open_incident_are_announced(channel, seen):
+    frames = vehicle.simulate(12, seed=1)
+    for identifier, second in ((vehicle.BRAKE, 1), (vehicle.WHEELS, 2)):
+        frames = frames[
+            (frames.id != identifier) | (frames.time < frames.time[0] + second * SECOND)
+        ]
+    for start in range(0, len(frames), 20):
+        channel.process(frames[start : start + 20])
+    ((alert,), (event,)) = seen.alerts(), seen.health()
+    assert (alert.incident.ids, event.action) == (["0x1A0"], "incident_grew")
+    assert event.details == {"id": "0x1A0", "ids": ["0x1A0", "0x0B4"]}
+
+
 @pytest.mark.parametrize("seconds", [-86_400, -0.3, -0.025, 0.3, 2, 86_400])
 @pytest.mark.parametrize("queued", [0, 100])
 def test_a_step_of_the_hosts_clock_raises_no_alert(
