@@ -18,14 +18,15 @@ def test_the_default_detector(road, captures, target):
     assert len(road.features.profile.tables.messages) == 106
     # The stack and instruction limits are a Cortex-M4's. An M0 takes a third more.
     scale = 4 / 3 if target == "cortex-m0" else 1
-    for frames in (capture, fuzzing_flood(capture)):
+    # In the flood, most frames are flagged and have every byte changed.
+    for frames, mean in ((capture, 800), (fuzzing_flood(capture), 1000)):
         cost = measure(road, frames, target, GCC[target])
         assert cost.passed
         assert cost.flash_bytes <= 32_000
         assert cost.ram_bytes <= 6000
         assert cost.stack_bytes <= 256 * scale
         assert cost.instructions_max <= 3000 * scale
-        assert cost.instructions_mean <= 800 * scale
+        assert cost.instructions_mean <= mean * scale
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@
 A field that runs through a cycle of its own is a counter with a step of 0, and must only change.
 """
 
+from itertools import product
+
 import numpy as np
 
 from iceman_edge.checks.check import (
@@ -58,33 +60,38 @@ def learn(tables: Draft, traffic: Traffic) -> None:
 
 def _find(before: np.ndarray, after: np.ndarray) -> tuple[int, ...]:
     """The columns for the field that counts best. A logger may lose or repeat a frame at times."""
-    best, fewest = (0,) * len(_COLUMNS), 2.0
+    found: list[tuple[float, tuple[int, ...]]] = [(np.inf, (0,) * len(_COLUMNS))]
     changed = (before != after).any(axis=1)
-    if len(before) < _LEAST_COUNTS or changed.mean() < 1 - _REPEATED_SHARE:
-        return best
-    before, after = before[changed], after[changed]
-    restless = np.flatnonzero((before != after).all(axis=0)).tolist()
-    for shift, bits in _FIELDS:
-        mask = (1 << bits) - 1
-        for byte in restless:
+    if len(before) >= _LEAST_COUNTS and changed.mean() >= 1 - _REPEATED_SHARE:
+        before, after = before[changed], after[changed]
+        restless = np.flatnonzero((before != after).all(axis=0)).tolist()
+        for (shift, bits), byte in product(_FIELDS, restless):
+            mask = (1 << bits) - 1
             old, new = ((p[:, byte] >> shift & mask).astype(np.int16) for p in (before, after))
-            if (old == new).any():
-                continue
-            # AUTOSAR's first end-to-end profile skips the highest value.
-            for modulus in (mask + 1, mask) if old.min() == 0 else ():
-                moves = (new - old) % modulus
-                step = int(np.median(moves[:_LEAST_COUNTS]))
-                wrong = moves != step
-                lost = np.isin(moves[wrong], np.array([2, 3]) * step % modulus).all()
-                rare = wrong.mean() <= _LOST_SHARE and not (wrong[1:] & wrong[:-1]).any()
-                if step and old.max() == modulus - 1 and lost and rare and wrong.mean() < fewest:
-                    best, fewest = (byte, shift, mask, step, modulus), wrong.mean()
-            if not fewest:
-                return best
-            short = fewest > 1 and len(np.unique(old)) <= min(len(old) // 4, _LONGEST_CYCLE)
-            if short and is_cycle(old, _CYCLE_SHARE):
-                best, fewest = (byte, shift, mask, 0, 0), 1
-    return best
+            if (old != new).all() and (fit := _fit(old, new, mask)):
+                found.append((fit[0], (byte, shift, mask, *fit[1:])))
+                if not fit[0]:
+                    break
+    return min(found, key=lambda entry: entry[0])[1]
+
+
+def _fit(old: np.ndarray, new: np.ndarray, mask: int) -> tuple[float, int, int] | None:
+    """How poorly a field counts, its step and its modulus.
+
+    A step other than 1 is often that of a checksum, which follows a counter while signals rest; and
+    what counts down is a signal.
+    """
+    # AUTOSAR's first end-to-end profile skips the highest value.
+    for modulus in (mask + 1, mask) if old.min() == 0 else ():
+        moves = (new - old) % modulus
+        step = int(np.median(moves[:_LEAST_COUNTS]))
+        wrong = moves != step
+        lost = np.isin(moves[wrong], np.array([2, 3]) * step % modulus).all()
+        rare = wrong.mean() <= _LOST_SHARE and not (wrong[1:] & wrong[:-1]).any()
+        if step and old.max() == modulus - 1 and lost and rare:
+            return None if 1 < step == modulus - 1 else (wrong.mean() + (step != 1), step, modulus)
+    short = len(np.unique(old)) <= min(len(old) // 4, _LONGEST_CYCLE)
+    return (3, 0, 0) if short and is_cycle(old, _CYCLE_SHARE) else None
 
 
 @inline

@@ -70,7 +70,8 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     elif counts:
         gained = min(period - spent, gap - (gap >> 2)) >> EXCESS_SHIFT
         past.excess = frame.excess = min(past.excess + gained, MAX_EXCESS)
-        if past.excess > message.excess_limit:
+        # Where the schedule excuses nothing, it also knows better which frames to blame.
+        if past.excess > message.excess_limit and message.odd_limit | message.allowance:
             frame.doubling = min((past.excess - message.excess_limit >> DOUBLING_SHIFT) + 1, MOST)
 
 

@@ -43,11 +43,12 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         gaps = np.diff(sent.time)[(np.diff(sent.stretch) == 0) & traffic.timed[sent.stretch[1:]]]
         message["gaps"], enough = len(gaps), len(gaps) >= LEAST_CYCLES
         declared = sent.declared.period if sent.declared else 0
-        period = (
-            _cycle(_evened(gaps, traffic.ticks[sent.stretch]))
-            if enough
-            else _declared_cycle(gaps, declared)
-        )
+        tick = np.quantile(traffic.ticks[sent.stretch], 0.75) if enough else 0
+        period = _cycle(_evened(gaps, 4 * tick)) if enough else _declared_cycle(gaps, declared)
+        if 0 < period <= 4 * tick:
+            # Frames that a logger lost must not lengthen it, or the others would all be early.
+            usual = 1.02 * np.quantile(_evened(gaps, 32 * tick), 0.2)
+            period = round(np.clip(usual, 0.8 * period, period))
         message["cyclic"] = period > 0
         if not period:
             usual = np.quantile(gaps, 0.1) if enough else 0
@@ -55,12 +56,11 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         message["period"] = period
 
 
-def _evened(gaps: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    """On a coarse clock, the mean of as many pauses in a row as span several of its ticks."""
-    tick = np.quantile(ticks, 0.75)
-    short = gaps[(gaps >= 0) & (gaps <= 4 * max(tick, np.median(gaps)))]
-    count = int(np.ceil(4 * tick / max(short.mean(), 1))) if len(short) else 0
-    if not 1 < count <= len(gaps) // 2:
+def _evened(gaps: np.ndarray, span: float) -> np.ndarray:
+    """For a coarse clock: the means of as many pauses in a row as last about `span`."""
+    short = gaps[(gaps >= 0) & (gaps <= max(span, 4 * np.median(gaps)))]
+    count = min(int(np.ceil(span / max(short.mean(), 1))), len(gaps) // 2) if len(short) else 0
+    if count <= 1:
         return gaps
     sums = np.append(0, np.cumsum(gaps))
     return (sums[count:] - sums[:-count]) / count
@@ -82,8 +82,7 @@ def _cycle(gaps: np.ndarray) -> int:
             and weights[usual].sum() >= 0.7 * weights.sum()
             and _MILLISECOND // 2 <= centre <= MAX_PERIOD
         ):
-            # Frames that a logger lost must not lengthen it, or the others would all be early.
-            return min(round(min(gaps[usual].mean(), centre * 1.02)), MAX_PERIOD)
+            return min(round(gaps[usual].mean()), MAX_PERIOD)
     return 0
 
 

@@ -32,6 +32,7 @@ CARRY = 1  # A byte that moves by this much may flip all its bits.
 _ALL_FILLINGS = 1 << ZEROS | 1 << ONES | 1 << OTHER_BYTE
 _LEAST_FRAMES = 8
 _SETTLING, _MOST_SETTLING_FRAMES = 400_000, 24  # what a change of state may take
+_LONG_ENOUGH = 60_000_000  # to have shown that a message's last flag is never cleared
 _BLOCK = 64
 _BITS = np.bitwise_count(np.arange(256))
 
@@ -59,6 +60,11 @@ def _restless_bits(flips: np.ndarray) -> np.ndarray:
     return restless
 
 
+def refine(tables: Draft, traffic: Traffic) -> None:
+    if traffic.timed.any():
+        tables.messages["most_noisy"] = tables.peaks(traffic, again=False)["noisy"]
+
+
 def derive(tables: Tables) -> None:
     messages, habits = tables.messages, tables.bytes
     known = (messages["frames"] > _LEAST_FRAMES) & (messages["width"] > 0)
@@ -71,21 +77,29 @@ def derive(tables: Tables) -> None:
     # Random bits flip every other time, and a signal that starts to move flips only its lowest.
     messages["noisy_flips"] = np.where(counts >= LEAST_CALM_BITS, counts // 3 + 1, 0)
     cycles = _SETTLING // np.maximum(messages["period"], 1)
-    messages["settling"] = np.clip(cycles, 1, _MOST_SETTLING_FRAMES) * known
+    cycles = np.clip(cycles, 1, _MOST_SETTLING_FRAMES) + 2 * messages["most_noisy"]
+    messages["settling"] = np.minimum(cycles, 255 - MOST) * known
+    watched = messages["cyclic"] * messages["frames"].astype(np.int64) * messages["period"]
+    messages["zeroed_bytes"] = np.where(watched >= _LONG_ENOUGH, 1, 2)
 
 
 @inline
-def _filling(tables: Tables, frame: Frame, value: int) -> int:
+def _filling(tables: Tables, reference: np.ndarray, frame: Frame, value: int) -> int:
     """The kind of a payload that repeats one byte; 0 if that is ordinary."""
     message = tables.messages[frame.message]
-    if value == 0 or value == 255:
-        kind = ONES if value else ZEROS
-        return 0 if message.fillings >> kind & 1 else kind
-    first = tables.pages[frame.page].first_rule
-    evidence = 0 if message.fillings >> OTHER_BYTE & 1 else wide(message.width)
-    for b in range(message.width):
-        evidence += _BITS[c.new_bits(tables.rules[first + b], value)]
-    return OTHER_BYTE if evidence >= LEAST_EVIDENCE else 0
+    kind = ZEROS if value == 0 else ONES if value == 255 else OTHER_BYTE
+    ordinary = message.fillings >> kind & 1
+    if kind == ONES or (ordinary and kind == ZEROS):
+        return 0 if ordinary else kind
+    bits = fallen = 0
+    for b, rule in enumerate(of_page(tables, tables.rules, frame.page)):
+        bits += _BITS[c.new_bits(rule, value)]
+        old = reference[b].byte
+        fallen += old & rule.constant_bits > 0 or c.distance(old, 0) > rule.step
+    # Signals come to rest at zero and the last flag is cleared, so only the fall to zeros counts.
+    if kind == ZEROS:
+        return kind if fallen >= message.zeroed_bytes else 0
+    return kind if bits + (0 if ordinary else message.width) >= LEAST_EVIDENCE else 0
 
 
 @inline
@@ -100,8 +114,8 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         if flipped and c.distance(payload[b], reference[b].byte) > CARRY:
             flips += _BITS[flipped]
         unlike |= payload[b] ^ payload[0]
-    filling = 0 if unlike else _filling(tables, frame, wide(payload[0]))
-    # An ECU that starts up often sends zeros or ones until it has something to say.
+    filling = 0 if unlike else _filling(tables, reference, frame, wide(payload[0]))
+    # An ECU that starts up often sends ones until it has something to say.
     if past.started or filling == OTHER_BYTE:
         frame.filled = filling
     if frame.too_soon:
@@ -111,7 +125,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         and 0 < message.noisy_flips <= flips
         and not c.is_same(payload, previous_of(message, state))
     ):
-        past.noisy = min(past.noisy + 1, message.settling + MOST)
+        past.noisy = frame.noisy = min(past.noisy + 1, message.settling + MOST)
         frame.noise = max(past.noisy - message.settling, 0)
     else:
         past.noisy = max(past.noisy - 1, 0)
@@ -139,15 +153,18 @@ CHECK = Check(
     columns={
         "messages": {
             "fillings_seen": observed(np.bitwise_or, _ALL_FILLINGS),
-            "settling": Column(_MOST_SETTLING_FRAMES),  # noisy frames that pass; 0 if this is off
+            "most_noisy": observed(np.maximum, 255),
+            "zeroed_bytes": Column(2),  # that must jump, or lose a constant bit, for zeros to count
+            "settling": Column(255 - MOST),  # noisy frames that pass; 0 if this is off
             "fillings": Column(_ALL_FILLINGS, hex=True),
             "noisy_flips": Column(),  # of calm bits, against the reference; 0 if too few are
         },
         "bytes": {"restless_bits": observed(np.bitwise_or, 255), "calm": Column(hex=True)},
     },
-    # In C, `started` also holds 1 + the last filling.
-    state={"messages": {"started": Slot(1 + OTHER_BYTE), "noisy": Slot()}},
+    state={"messages": {"started": Slot(1), "noisy": Slot()}},
+    notes=("noisy",),
     learn=learn,
+    refine=refine,
     derive=derive,
     is_valid=lambda tables: tables.messages["width"][tables.messages["settling"] > 0].all(),
     measure=measure,
