@@ -27,6 +27,14 @@ FIRST, EVERY, HULL, PROJECTION = range(4)
 _MAX_LEAF_BOUNDS = 1 << 28
 _TREES_AT_ONCE = 32
 _GROUP, _ROOT, _MOST_AFTER = range(3)
+_FEATURE, _THRESHOLD, _LEFT, _RIGHT = range(4)
+_NUMBER, _TREE, _VALUE = range(1, 4)  # of a leaf
+_LOW, _HIGH = range(2)
+_BIAS, _MOST = range(2)
+# One halving of the box: the bound that it replaced, the leaves alive before it, and which half.
+_HALVING = np.dtype([(n, "i4") for n in ("feature", "cut", "side", "replaced", "alive", "second")])
+# A group's least settled tree, its spread if the group is still open, and the most of the sum.
+_SUM = np.dtype([(name, "i8") for name in ("tree", "spread", "most")])
 
 
 class Goal(NamedTuple):
@@ -49,8 +57,8 @@ def goal(*wanted: tuple[Ensemble, bool]) -> Goal:
         voter = ensemble if attack else ensemble.negated()
         leaf, most = voter.feature == LEAF, voter.remaining()[1]
         nodes = voter.nodes + ints([0, 0, offset, offset])
-        nodes[leaf, 0], nodes[leaf, 2] = n_features, voter.tree[leaf] + first_tree
-        nodes[leaf, 3] = voter.value[leaf]
+        nodes[leaf, _FEATURE], nodes[leaf, _TREE] = n_features, voter.tree[leaf] + first_tree
+        nodes[leaf, _VALUE] = voter.value[leaf]
         node_parts.append(nodes)
         groups = np.full(len(voter.roots), group)
         tree_parts.append(np.column_stack([groups, voter.roots + offset, most[1:]]))
@@ -62,8 +70,8 @@ def goal(*wanted: tuple[Ensemble, bool]) -> Goal:
             f"the model is too large to verify: {len(nodes):,} nodes times {n_features} features "
             f"is more than {_MAX_LEAF_BOUNDS:,}"
         )
-    leaf = nodes[:, 0] == n_features
-    nodes[leaf, 1] = np.arange(leaf.sum())
+    leaf = nodes[:, _FEATURE] == n_features
+    nodes[leaf, _NUMBER] = np.arange(leaf.sum())
     low, high = _node_boxes(nodes, trees[:, _ROOT], n_features)
     return Goal(nodes, trees, start, ints(low[leaf].T), ints(high[leaf].T))
 
@@ -72,7 +80,7 @@ def _node_boxes(nodes: Ints, roots: Ints, n_features: int) -> tuple[Ints, Ints]:
     low = np.full((len(nodes), n_features), LOWEST, np.int32)
     high = np.full((len(nodes), n_features), HIGHEST, np.int32)
     layer = roots
-    while len(layer := layer[nodes[layer, 0] < n_features]):
+    while len(layer := layer[nodes[layer, _FEATURE] < n_features]):
         feature, threshold, left, right = nodes[layer].T
         low[left] = low[right] = low[layer]
         high[left] = high[right] = high[layer]
@@ -96,30 +104,30 @@ def _reach(
     no_feature = box.shape[1] - 1
     count = first = 0
     for group in range(2):
-        total, most = start[group, 0], start[group, 1]
+        total, most = start[group, _BIAS], start[group, _MOST]
         while total + most > 0 and first < len(trees) and trees[first, _GROUP] == group:
             head = tail = np.uint64(0)
             last, before = first, count
             while last < min(first + _TREES_AT_ONCE, len(trees)) and trees[last, _GROUP] == group:
-                queue[tail], ends[last, 1] = trees[last, _ROOT], LOWEST
+                queue[tail], ends[last, _HIGH] = trees[last, _ROOT], LOWEST
                 tail += np.uint64(1)
                 last += 1
             while head < tail:
                 node = np.uint32(queue[head])
                 head += np.uint64(1)
-                feature, threshold = np.uint32(nodes[node, 0]), nodes[node, 1]
-                queue[tail] = nodes[node, 2]
-                tail += np.uint64(box[0, feature] <= threshold)
-                queue[tail] = nodes[node, 3]
-                tail += np.uint64(box[1, feature] > threshold)
+                feature, threshold = np.uint32(nodes[node, _FEATURE]), nodes[node, _THRESHOLD]
+                queue[tail] = nodes[node, _LEFT]
+                tail += np.uint64(box[_LOW, feature] <= threshold)
+                queue[tail] = nodes[node, _RIGHT]
+                tail += np.uint64(box[_HIGH, feature] > threshold)
                 alive[np.uint64(count)] = node
                 count += feature == no_feature
             for i in range(before, count):
                 node = np.uint32(alive[np.uint64(i)])
-                own = np.uint32(nodes[node, 2])
-                ends[own, 1] = max(ends[own, 1], nodes[node, 3])
+                own = np.uint32(nodes[node, _TREE])
+                ends[own, _HIGH] = max(ends[own, _HIGH], nodes[node, _VALUE])
             for tree in range(first, last):
-                total += ends[tree, 1]
+                total += ends[tree, _HIGH]
             first, most = last, trees[last - 1, _MOST_AFTER]
         if total + most <= 0:
             return -1
@@ -128,31 +136,34 @@ def _reach(
 
 @inline
 def _judge(
-    nodes: Ints, trees: Ints, start: Longs, alive: Ints, count: int, ends: Ints, sums: Longs
+    nodes: Ints, trees: Ints, start: Longs, alive: Ints, count: int, ends: Ints, sums: np.ndarray
 ) -> tuple[int, int]:
     """Bound the sums over the leaves alive. If that settles nothing, name the tree to refine."""
     for tree in range(len(trees)):
-        ends[tree, 0], ends[tree, 1] = HIGHEST, LOWEST
+        ends[tree, _LOW], ends[tree, _HIGH] = HIGHEST, LOWEST
     for i in range(count):
         node = np.uint32(alive[i])
-        own, value = np.uint32(nodes[node, 2]), nodes[node, 3]
-        ends[own, 0], ends[own, 1] = min(ends[own, 0], value), max(ends[own, 1], value)
+        own, value = np.uint32(nodes[node, _TREE]), nodes[node, _VALUE]
+        ends[own, _LOW], ends[own, _HIGH] = (
+            min(ends[own, _LOW], value),
+            max(ends[own, _HIGH], value),
+        )
     tree = 0
     for group in range(2):
-        least = most = start[group, 0]
+        least = most = start[group, _BIAS]
         widest = chosen = 0
         while tree < len(trees) and trees[tree, _GROUP] == group:
-            least, most = least + ends[tree, 0], most + ends[tree, 1]
-            if ends[tree, 1] - ends[tree, 0] > widest:
-                widest, chosen = ends[tree, 1] - ends[tree, 0], tree
+            least, most = least + ends[tree, _LOW], most + ends[tree, _HIGH]
+            if ends[tree, _HIGH] - ends[tree, _LOW] > widest:
+                widest, chosen = ends[tree, _HIGH] - ends[tree, _LOW], tree
             tree += 1
         if most <= 0:
             return ROBUST, 0
-        sums[group, 0], sums[group, 1], sums[group, 2] = widest * (least <= 0), most, chosen
-    if sums[0, 0] == 0 and sums[1, 0] == 0:
+        sums[group].tree, sums[group].spread, sums[group].most = chosen, widest * (least <= 0), most
+    if sums[0].spread == 0 and sums[1].spread == 0:
         return FOUND, 0
     # Refine the group in which one tree can use up the larger share of the slack.
-    return UNDECIDED, sums[int(sums[1, 0] / sums[1, 1] > sums[0, 0] / sums[0, 1]), 2]
+    return UNDECIDED, sums[int(sums[1].spread / sums[1].most > sums[0].spread / sums[0].most)].tree
 
 
 @inline
@@ -162,14 +173,18 @@ def _split(
     """The tree's topmost split that cuts the box, and the side (1 is right) of its best leaf."""
     nodes = target.nodes
     node = target.trees[tree, _ROOT]
-    while not box[0, nodes[node, 0]] <= nodes[node, 1] < box[1, nodes[node, 0]]:
-        node = nodes[node, 2 + (box[0, nodes[node, 0]] > nodes[node, 1])]
-    feature, threshold = nodes[node, 0], nodes[node, 1]
+    while (
+        not box[_LOW, nodes[node, _FEATURE]]
+        <= nodes[node, _THRESHOLD]
+        < box[_HIGH, nodes[node, _FEATURE]]
+    ):
+        node = nodes[node, _LEFT + (box[_LOW, nodes[node, _FEATURE]] > nodes[node, _THRESHOLD])]
+    feature, threshold = nodes[node, _FEATURE], nodes[node, _THRESHOLD]
     leaf = 0
     for i in range(count):
         at = np.uint32(alive[i])
-        if (nodes[at, 2] == tree) & (nodes[at, 3] == best):
-            leaf = nodes[at, 1]
+        if (nodes[at, _TREE] == tree) & (nodes[at, _VALUE] == best):
+            leaf = nodes[at, _NUMBER]
             break
     return feature, threshold, int(target.leaf_low[feature, leaf] > threshold)
 
@@ -182,7 +197,7 @@ def _keep_side(target: Goal, alive: Ints, count: int, feature: int, cut: int, si
     for i in range(count):
         node = alive[i]
         alive[i], alive[kept] = alive[kept], node
-        bound = bounds[np.uint32(feature), np.uint32(nodes[np.uint32(node), 1])]
+        bound = bounds[np.uint32(feature), np.uint32(nodes[np.uint32(node), _NUMBER])]
         kept += np.uint64((bound > cut) == side)
     return int(np.int64(kept))
 
@@ -193,7 +208,7 @@ def _first_reaching(known: Ints, size: int, feature: int, value: int) -> int:
     first, last = 0, size
     while first < last:
         middle = (first + last) >> 1
-        if known[feature, middle, 1] < value:
+        if known[feature, middle, _HIGH] < value:
             first = middle + 1
         else:
             last = middle
@@ -203,8 +218,8 @@ def _first_reaching(known: Ints, size: int, feature: int, value: int) -> int:
 @inline
 def _adds_nothing(known: Ints, sizes: Ints, box: Ints) -> bool:
     for f in range(len(sizes)):
-        at = _first_reaching(known, sizes[f], f, box[1, f])
-        if at == sizes[f] or known[f, at, 0] > box[0, f]:
+        at = _first_reaching(known, sizes[f], f, box[_HIGH, f])
+        if at == sizes[f] or known[f, at, _LOW] > box[_LOW, f]:
             return False
     return True
 
@@ -213,16 +228,19 @@ def _adds_nothing(known: Ints, sizes: Ints, box: Ints) -> bool:
 def _absorb(known: Ints, sizes: Ints, box: Ints, bridge: bool) -> None:
     """Add a box's sides to the known intervals, joining those that touch, or all if `bridge`."""
     for f in range(len(sizes)):
-        low, high, size = box[0, f], box[1, f], sizes[f]
+        low, high, size = box[_LOW, f], box[_HIGH, f], sizes[f]
         first = last = 0 if bridge else _first_reaching(known, size, f, low - 1)
-        while last < size and (bridge or known[f, last, 0] <= high + 1):
-            low, high = min(low, known[f, last, 0]), max(high, known[f, last, 1])
+        while last < size and (bridge or known[f, last, _LOW] <= high + 1):
+            low, high = min(low, known[f, last, _LOW]), max(high, known[f, last, _HIGH])
             last += 1
         shift = first + 1 - last
         for step in range(size - last if shift else 0):
             at = size - 1 - step if shift > 0 else last + step
-            known[f, at + shift, 0], known[f, at + shift, 1] = known[f, at, 0], known[f, at, 1]
-        known[f, first, 0], known[f, first, 1], sizes[f] = low, high, size + shift
+            known[f, at + shift, _LOW], known[f, at + shift, _HIGH] = (
+                known[f, at, _LOW],
+                known[f, at, _HIGH],
+            )
+        known[f, first, _LOW], known[f, first, _HIGH], sizes[f] = low, high, size + shift
 
 
 @inline
@@ -232,7 +250,7 @@ def _appended(found: Ints, used: int, row: int, box: Ints) -> Ints:
     width = box.shape[1] - 1
     found[used, 0] = row
     for f in range(width):
-        found[used, 1 + f], found[used, 1 + width + f] = box[0, f], box[1, f]
+        found[used, 1 + f], found[used, 1 + width + f] = box[_LOW, f], box[_HIGH, f]
     return found
 
 
@@ -260,15 +278,14 @@ def search(
     room = len(nodes) // 2 + len(low) + 1 if report == PROJECTION else 1
     known, sizes = np.empty((width, room, 2), np.int32), np.zeros(width, np.int32)
     queue, alive = np.empty(len(nodes) + 2, np.int32), np.empty(len(nodes) + 1, np.int32)
-    ends, sums = np.empty((len(trees), 2), np.int32), np.empty((2, 3), np.int64)
-    # Per halving: feature, cut, side, the bound it replaced, leaves alive before, second half?
-    path = np.empty((len(nodes) // 2 + 1, 6), np.int32)
+    ends, sums = np.empty((len(trees), 2), np.int32), np.empty(2, _SUM)
+    path = np.empty(len(nodes) // 2 + 1, _HALVING)
     box = np.empty((2, width + 1), np.int32)
-    box[0, width], box[1, width] = HIGHEST, LOWEST
+    box[_LOW, width], box[_HIGH, width] = HIGHEST, LOWEST
 
     for row in range(len(low)):
         for f in range(width):
-            box[0, f], box[1, f] = low[row, f], high[row, f]
+            box[_LOW, f], box[_HIGH, f] = low[row, f], high[row, f]
             sizes[f] *= report == PROJECTION
         outcome[row] = ROBUST
         count, depth, spent = _reach(nodes, trees, start, box, queue, alive, ends), 0, 0
@@ -285,29 +302,33 @@ def search(
                 if report == FIRST:
                     break
             if verdict == UNDECIDED:
-                feature, cut, side = _split(target, box, alive, count, tree, ends[tree, 1])
+                feature, cut, side = _split(target, box, alive, count, tree, ends[tree, _HIGH])
                 second = 0
             else:
                 while depth:
                     depth -= 1
-                    box[1 - path[depth, 2], path[depth, 0]] = path[depth, 3]
-                    if not path[depth, 5]:
+                    box[1 - path[depth].side, path[depth].feature] = path[depth].replaced
+                    if not path[depth].second:
                         break
                 else:
                     break
-                feature, cut, side = path[depth, 0], path[depth, 1], 1 - path[depth, 2]
-                count, second = path[depth, 4], 1
+                feature, cut, side = path[depth].feature, path[depth].cut, 1 - path[depth].side
+                count, second = path[depth].alive, 1
             spent += count + width
             if spent > work:
                 outcome[row] = UNDECIDED
                 break
-            path[depth, 0], path[depth, 1], path[depth, 2] = feature, cut, side
-            path[depth, 3], path[depth, 4], path[depth, 5] = box[1 - side, feature], count, second
+            path[depth].feature, path[depth].cut, path[depth].side = feature, cut, side
+            path[depth].replaced, path[depth].alive, path[depth].second = (
+                box[1 - side, feature],
+                count,
+                second,
+            )
             depth += 1
             box[1 - side, feature] = cut + side
             count = _keep_side(target, alive, count, feature, cut, side)
         if report == HULL and outcome[row] == FOUND:
             for f in range(width):
-                box[0, f], box[1, f] = known[f, 0, 0], known[f, 0, 1]
+                box[_LOW, f], box[_HIGH, f] = known[f, 0, _LOW], known[f, 0, _HIGH]
             found, used = _appended(found, used, row, box), used + 1
     return outcome, found[:used], known, sizes
