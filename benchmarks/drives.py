@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 import iceman_edge
 from benchmarks.cases import load
@@ -18,11 +19,15 @@ def drives(vehicle: str) -> list[Frames]:
 
 
 @cache
-def _detector(vehicle: str, fold: int) -> iceman_edge.Detector:
-    return iceman_edge.train([d for k, d in enumerate(drives(vehicle)) if k % FOLDS != fold])
+def _detector(vehicle: str, fold: int, dbc: Path | None) -> iceman_edge.Detector:
+    return iceman_edge.train(
+        [d for k, d in enumerate(drives(vehicle)) if k % FOLDS != fold], dbc=dbc
+    )
 
 
-def folds(vehicle: str) -> Iterator[tuple[iceman_edge.Detector, list[Frames]]]:
+def folds(
+    vehicle: str, dbc: Path | None = None
+) -> Iterator[tuple[iceman_edge.Detector, list[Frames]]]:
     """Drive k, by name, is in fold k mod 3, and meets a detector trained on the other two."""
     for fold in range(FOLDS):
-        yield _detector(vehicle, fold), drives(vehicle)[fold::FOLDS]
+        yield _detector(vehicle, fold, dbc), drives(vehicle)[fold::FOLDS]

@@ -49,6 +49,7 @@ class Tracking:
 
     def __init__(self, profile: Profile) -> None:
         tables, messages = profile.tables, profile.tables.messages
+        self._learned = tables
         self.checks = [check for check in CHECKS if _is_used(check, tables)]
         self.constants = {k: v for c in self.checks for k, v in registry.constants(c).items()}
         assert len(MEASURING) <= 16, "a suspect in C has sixteen bits for checks"
@@ -79,6 +80,10 @@ class Tracking:
         slots = registry.by_table(check.state for check in self.checks)
         states = [StateTable(name, _rows(tables, name), own) for name, own in slots.items()]
         self.states = sorted(states, key=lambda table: -max(table.widths.values()))
+
+    def uses(self, table: str, column: str) -> bool:
+        """Whether any row needs the code for a column."""
+        return bool(getattr(self._learned, table)[column].any())
 
     def calls(self, text: str, stage: str) -> Iterator[str]:
         """A call of each function of a stage that the checks' C defines."""

@@ -1,6 +1,7 @@
 """The whole job on the simulated vehicle, told step by step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,9 @@ _RESULTS = {
 
 
 def attacked_drive() -> Frames:
-    """A minute with a flood, wheel speeds forged just after the real ones, and a silenced ECU."""
+    """A minute with a flood, wheel speeds forged just after the real ones, an ECU that lets one
+    wheel's speed creep up, and a silenced ECU.
+    """
     frames = vehicle.simulate(60, seed=1)
     start = frames.time[0]
 
@@ -46,7 +49,10 @@ def attacked_drive() -> Frames:
         seconds = (frames.time - start) / SECOND
         return (frames.id == identifier) & (first <= seconds) & (seconds < last)
 
-    frames = frames[~during(45, 52, vehicle.GEARBOX)]
+    lying = during(36, 42, vehicle.WHEELS)
+    speeds = frames.data.view("<u2")  # FrontLeft comes first, in hundredths of a km/h
+    speeds[lying, 0] += np.linspace(0, 6000, lying.sum()).astype(np.uint16)
+    frames = replace(frames, attack=lying)[~during(45, 52, vehicle.GEARBOX)]
     just_after = frames.time[during(25, 32, vehicle.WHEELS)] + 300
     frames = vehicle.inject(frames, vehicle.WHEELS, just_after, np.zeros(8, np.uint8))
     flood = start + np.arange(10 * SECOND, 12 * SECOND, 500)
@@ -85,7 +91,7 @@ def run(folder: Path, guard: Guard) -> Iterator[Step]:
     result = Scanner(detector).scan(folder / "attacked.csv")
     story = "\n".join(
         [
-            "2. Scan another drive, with three attacks",
+            "2. Scan another drive, with four attacks",
             *printing.incident_lines([result]),
             *printing.summary_lines(result, "frame"),
         ]

@@ -9,6 +9,7 @@ from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.shortcuts import with_shortcuts
 from tests.firmware import parts
+from tests.signals import rig
 
 
 @pytest.fixture(scope="package")
@@ -42,6 +43,12 @@ def forest(shared):
 def fd():
     """Two channels of CAN FD, with sums and CRCs."""
     return parts.fd_detector()
+
+
+@pytest.fixture(scope="package")
+def witnessed():
+    """Every kind of relation between signals."""
+    return rig.detector()
 
 
 @pytest.fixture(scope="package")

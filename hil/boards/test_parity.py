@@ -7,7 +7,9 @@ from hil.boards import qemu
 from iceman_edge import read_capture, train
 from iceman_edge.captures import write_capture
 from iceman_edge.codegen.records import across_wrap
+from iceman_edge.simulation.lies import with_lies
 from tests.firmware import parts
+from tests.signals import rig
 
 
 def check_every_board(detector, captures, folder, toolchain="gcc"):
@@ -47,6 +49,12 @@ def test_attack_output(tmp_path, iceman, road, captures, features):
 def test_other_vehicles(tmp_path, captures, folder, training):
     detector = train(captures(folder)[training][:40_000])
     check_every_board(detector, captures(folder).values(), tmp_path)
+
+
+def test_lies_in_signals(tmp_path, witnessed):
+    drive = rig.drive(30, seed=1)
+    lying = with_lies(rig.profile(), drive, drive.time, np.random.default_rng(0))
+    check_every_board(witnessed, [lying], tmp_path)
 
 
 def test_packed_trees(tmp_path, forest, captures):

@@ -29,6 +29,7 @@ from iceman_edge.attacker.histories import (
 )
 from iceman_edge.attacker.legitimate import is_legitimate
 from iceman_edge.attacker.moves import draw
+from iceman_edge.attacker.signal_moves import into_band
 from iceman_edge.budgets.spans import Spans, confine
 from iceman_edge.checks import registry, tracker
 from iceman_edge.checks.check import State, Tables
@@ -71,15 +72,19 @@ def search(
     index: int,
     program: np.ndarray,
     frames: Frames,
+    indices: np.ndarray,
     plan: Plan,
     spans: Spans,
     passes: int,
     seed: int,
 ) -> Course:
-    """`frames` are those of message `index`. They stay as they are unless that gains an evasion."""
+    """`frames` are those of message `index`, whose attacks are marked, and of its witnesses.
+
+    They stay as they are unless that gains an evasion.
+    """
     assert frames.attack is not None
-    memory, state = _in_one_block(tables, index)
-    capture = (frames.timed, frames.headers, frames.data, frames.attack)
+    memory, state = _in_one_block(tables, np.unique(indices).tolist())
+    capture = (frames.timed, indices, frames.headers, frames.data, frames.attack)
     nothing = np.zeros(len(plan.low), np.int64)
     best, most = Course(nothing, frames.data[frames.attack], nothing), CAUGHT_WORTH - 1
     random, records = np.random.default_rng(seed), np.zeros(1, FRAME)
@@ -94,21 +99,22 @@ def search(
 
 
 class Memory(NamedTuple):
-    """A whole state as one block, and the few places in it that one message can change."""
+    """A whole state as one block, and the few places in it that some messages can change."""
 
     words: NDArray[np.int32]
     places: NDArray[np.intp]
 
 
-def _in_one_block(tables: Tables, index: int) -> tuple[Memory, State]:
+def _in_one_block(tables: Tables, messages: list[int]) -> tuple[Memory, State]:
     parts = registry.new_state(tables)._asdict()
     starts = np.cumsum([0, *(-(-part.nbytes // 8) * 2 for part in parts.values())])
     words, places = np.zeros(starts[-1], np.int32), []
     for (table, part), start in zip(parts.items(), starts, strict=False):
         parts[table] = np.ndarray(part.shape, part.dtype, words, 4 * start)
-        rows, size = registry.rows_of(tables, table, index), part.itemsize // 4
-        places.append(start + np.arange(rows.start * size, rows.stop * size))
-    return Memory(words, np.concatenate(places)), registry.StateTuple(**parts)
+        size = part.itemsize // 4
+        for rows in (registry.rows_of(tables, table, index) for index in messages):
+            places.append(start + np.arange(rows.start * size, rows.stop * size))
+    return Memory(words, np.unique(np.concatenate(places))), registry.StateTuple(**parts)
 
 
 @inline
@@ -160,6 +166,8 @@ def _vary(
         start = draw(0, width - 1)
         stop = start + 1
     moves.move_bytes(tables, state, index, move, start, stop, ranges, payload)
+    if tables.messages[index].signals and not draw(0, 2):
+        into_band(tables, state, index, ranges, payload)
     if turn <= moves.TO_USUAL or draw(0, 3):
         moves.repair(tables, state, index, ranges, payload)
     return shift
@@ -191,7 +199,7 @@ def _search(
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     np.random.seed(seed)
-    timed, (time, channel, flags, ids, length), data, attack = capture
+    timed, indices, (time, channel, flags, ids, length), data, attack = capture
     count, width = plan.low.shape
     parents, shifts = np.zeros((count, WIDTH), np.uint8), np.zeros((count, WIDTH), np.int64)
     payloads, kinds = np.zeros((count, WIDTH, width), np.uint8), np.zeros((count, WIDTH), np.int64)
@@ -207,7 +215,7 @@ def _search(
         if not attack[i]:
             for h in range(histories):
                 _restore(saved[h], memory)
-                _send(own, index, timed, header, wide(0), data[i])
+                _send(own, wide(indices[i]), timed, header, wide(0), data[i])
                 _save(memory, saved[h])
             continue
         ranges, neighbours = (plan.low[k], plan.high[k], data[i]), plan.neighbours[k]

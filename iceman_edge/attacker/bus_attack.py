@@ -3,6 +3,7 @@
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from iceman_edge.attacker.histories import CAUGHT_WORTH, WIDTH
 from iceman_edge.attacker.legitimate import real_neighbours
 from iceman_edge.budgets.budget import Budget, Reach
 from iceman_edge.checks.reordering import steady_clock
+from iceman_edge.checks.signals.catalogue import witness_messages
 from iceman_edge.frames import Frames
 from iceman_edge.profile.keys import group_rows
 from iceman_edge.profile.profile import Profile
@@ -65,7 +67,7 @@ def evade(
     affordable = _SHARED_TRIES / (WIDTH * _TRIES * max(weight.sum(), 1))
     passes = math.ceil(effort * min(max(affordable, _LEAST_PASSES), _MOST_PASSES))
     spans = budget.spans(frames[rows], np.ones(len(rows), bool))
-    members = group_rows(indices)
+    members, attack = group_rows(indices), frames.attack
 
     def search(index: int) -> int:
         own, message = groups[index], frames[members[index]]
@@ -76,8 +78,13 @@ def evade(
         neighbours = real_neighbours(message, message.attack)[message.attack]
         bounds = (low, high, earliest, latest, np.diff(clock, prepend=0), neighbours)
         plan = beam.Plan(*bounds, aim[own], worth[own], tries[own], own)
+        heard = (
+            members.get(source, rows[:0]) for source in witness_messages(profile.tables, index)
+        )
+        at = np.unique(np.concatenate([members[index], *heard]))
+        context = replace(frames[at], attack=attack[at] & (indices[at] == index))
         found = beam.search(
-            profile.tables, index, grader.program, message, plan, spans, passes, seed
+            profile.tables, index, grader.program, context, indices[at], plan, spans, passes, seed
         )
         shifts[own], payloads[own] = found.shifts, found.payloads
         return int(tries[own].sum())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.checks import tracker
-from iceman_edge.checks.check import MOST, Payloads, States, Tables
+from iceman_edge.checks.check import MOST, Boxes, Payloads, States, Tables
 from iceman_edge.checks.clock import bound_blur
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.checks.registry import BOUNDED_FRAME, CHECKS, FEATURES, new_state
@@ -18,6 +18,7 @@ from iceman_edge.frames import Frames
 from iceman_edge.jit import kernel
 
 _COUNT = len(FEATURES)
+_ROW = np.dtype([(name, np.int32) for name in FEATURES])
 _bound = in_turn([*(check.bound for check in CHECKS), *(check.bound_update for check in CHECKS)])
 
 
@@ -26,11 +27,12 @@ def bound_features(
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Per frame, the least and the most of each feature."""
     low, high = np.zeros((2, len(frames), _COUNT), np.int32)
+    sure = np.zeros((2, len(frames)), np.bool_)
     states = (new_state(tables, bounded=True), new_state(tables, bounded=True))
     rows = Tracker(tables).features(frames, indices, ("tracked", "blur"))
     blur = bound_blur(tables, frames, indices, reach, rows[:, -2] > 0, rows[:, -1])
     capture = (indices, frames.headers, reach[:2], reach[2:], blur)
-    _bound_all(tables, states, frames.timed, capture, np.zeros(2, BOUNDED_FRAME), (low, high))
+    _bound_all(tables, states, frames.timed, capture, np.zeros(2, BOUNDED_FRAME), (low, high), sure)
     if loose := [check for check in CHECKS if check.features and not check.bound]:
         for check in loose:
             pairs = check.reads(tables) if check.reads else np.zeros((0, 2), np.intp)
@@ -38,6 +40,9 @@ def bound_features(
             columns = [FEATURES.index(name) for name in check.features]
             low[:, columns] = np.where(open_, 0, rows[:, columns])
             high[:, columns] = np.where(open_, MOST, rows[:, columns])
+            if check.narrow:
+                ends = (end.view(_ROW)[:, 0] for end in (low, high))
+                check.narrow(tables, Boxes(frames, indices, reach, next(ends), next(ends), *sure))
     return low, high
 
 
@@ -49,6 +54,7 @@ def _bound_all(
     capture: tuple[np.ndarray, Headers, Payloads, tuple[np.ndarray, np.ndarray], np.ndarray],
     records: np.ndarray,
     ends: tuple[np.ndarray, np.ndarray],
+    sure: np.ndarray,
 ) -> None:
     own_tables, own_states, (indices, headers, data, shifts, blur) = borrowed(
         (tables, states, capture)
@@ -64,6 +70,7 @@ def _bound_all(
             frames[side].shift, frames[side].blur = shifts[side][i], blur[side, i]
         if frames[0].tracked:
             _bound(own_tables, own_states, frames, payloads)
+        sure[0, i], sure[1, i] = frames[0].tracked, frames[0].takes_slot
         for side in range(2):
             for at in range(_COUNT):
                 ends[side][i, at] = words[side, at]

@@ -29,6 +29,18 @@ Step = Callable[[Tables, State, Frame, Payload], None]
 Bound = Callable[[Tables, States, Readings, Payloads], None]
 
 
+class Boxes(NamedTuple):
+    """The bounds of a whole capture's features, as records, and what they were made from."""
+
+    frames: Any
+    indices: np.ndarray
+    reach: Any
+    low: np.ndarray
+    high: np.ndarray
+    tracked: np.ndarray
+    takes_slot: np.ndarray  # whatever the attacker does
+
+
 class Column(NamedTuple):
     """An int32 from 0 to `most`. `default` must leave the check off: old files are filled with it.
 
@@ -101,6 +113,7 @@ class Check:
     bound_state: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     bound_notes: tuple[str, ...] = ()
     reads: Callable[[Tables], np.ndarray] | None = None  # rows of (reader, source) messages
+    narrow: Callable[[Tables, Boxes], None] | None = None  # may then tighten those ranges
 
     describe: Callable[[Any], list[str]] | None = None  # what it found in a `wording.Sighting`
     why_off: Callable[[Tables], np.ndarray] | None = None  # for each message; "" where it is on

@@ -21,6 +21,7 @@ from iceman_edge.checks import (
     noise,
     payload,
     schedule,
+    signals,
     silence,
 )
 from iceman_edge.checks.check import Check, State, States, Tables
@@ -40,6 +41,7 @@ CHECKS: tuple[Check, ...] = (
     limits.CHECK,
     noise.CHECK,
     acceptance.CHECK,
+    signals.CHECK,
     silence.CHECK,
 )
 

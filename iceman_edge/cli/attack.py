@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser, LABELLED, "-o", "--output", required=True, help="the labelled .csv file to write"
     )
     add("--plain", action="store_true", help="aim at the ensemble alone, not at its regions too")
+    add("--slow-lie", action="store_true", help="write the largest lie in a signal that passes")
     add_attacking_arguments(parser)
 
 
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     from iceman_edge.evaluation.text import format_attack
 
     detector = Detector.load(args.detector)
-    choices = (budget_against(detector, args), args.plain, args.effort, args.seed)
+    choices = (budget_against(detector, args), args.plain, args.effort, args.seed, args.slow_lie)
     result = attack_file(detector, args.capture, args.output, read_options(args), *choices)
     print(json.dumps(result) if args.json else format_attack(result))
     return 0

@@ -33,6 +33,8 @@ class Signal:
     signed: bool
     scale: float
     mux_values: tuple[int, ...] = ()
+    offset: float = 0.0
+    unit: str = ""
 
     def covers(self, byte: int) -> bool:
         return any(bit >> 3 == byte for bit in self.bits)
@@ -159,7 +161,8 @@ def _signal(source: "SourceSignal") -> Signal:
         first = source.start ^ 7
         bits = tuple((first + k) ^ 7 for k in reversed(range(source.length)))
     mux_values = tuple(source.multiplexer_ids or ())
-    return Signal(source.name, bits, source.is_signed, float(source.scale), mux_values)
+    scale, offset, unit = float(source.scale), float(source.offset), source.unit or ""
+    return Signal(source.name, bits, source.is_signed, scale, mux_values, offset, unit)
 
 
 def _limit(source: "SourceSignal", signal: Signal) -> tuple[int, int, int, int] | None:

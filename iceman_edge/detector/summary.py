@@ -5,6 +5,7 @@ from typing import Any
 from iceman_edge.alerts.wording import counted
 from iceman_edge.detector.coverage import coverage, format_coverage
 from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.guarantee import describe_signals, signal_lines
 from iceman_edge.errors import InputError, printable
 from iceman_edge.profile.profile import Profile
 
@@ -34,6 +35,7 @@ def summarize(detector: Detector) -> dict[str, Any]:
         "budget": detector.budget.as_dict(),
         "changed_checks": features.profile.changed_checks if features.profile else [],
         "profile": _profile(features.profile) if features.profile else None,
+        "signals": describe_signals(features.profile, detector.report) if features.profile else [],
     }
 
 
@@ -63,6 +65,7 @@ def format_summary(detector: Detector, each_message: bool = False) -> str:
     lines = [
         ("Detector", summary["hash"][:16]),
         *([("Bus", line) for line in _bus(summary["profile"])] if summary["profile"] else []),
+        *signal_lines(summary["signals"]),
         (
             "Ensemble",
             f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}, "

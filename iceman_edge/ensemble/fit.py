@@ -31,11 +31,13 @@ def fit(
     weights: ArrayLike | None = None,
     monotone: Sequence[int] | None = None,
     floats: bool = False,
+    least_gain: float = 0,
 ) -> Ensemble:
     """Fit an ensemble. The result depends on the seed, and not on the number of cores.
 
     `monotone` holds, per feature, 1 if a larger value may only make an attack likelier, -1 for
-    the reverse, or 0. With `floats`, the rows are keys made by `floats.encode`.
+    the reverse, or 0. With `floats`, the rows are keys made by `floats.encode`. Boosting makes no
+    split that lowers the weighted loss by less than `least_gain`.
     """
     require(model in MODELS, f"the model is one of {', '.join(MODELS)}, not {model}")
     require(trees > 0 and depth > 0, "trees and depth must be positive")
@@ -62,7 +64,7 @@ def fit(
     columns = np.broadcast_to(np.arange(table.shape[1]), table.shape)
     inputs = seen_as(columns, table).astype(np.float32)
     if model == "xgboost":
-        fitted, bias = _boost(inputs, labels, totals, directions, trees, depth, seed)
+        fitted, bias = _boost(inputs, labels, totals, directions, trees, depth, seed, least_gain)
     else:
         fitted, bias = _bag(inputs, labels, counts, totals, directions, trees, depth, seed)
     return quantise(fitted, bias, table.shape[1], seen_as, _LARGEST_LEAF)
@@ -82,6 +84,7 @@ def _boost(
     trees: int,
     depth: int,
     seed: int,
+    least_gain: float,
 ) -> tuple[list[FloatTree], float]:
     import treelite
     import xgboost
@@ -91,6 +94,7 @@ def _boost(
         "max_depth": depth,
         "max_bin": 4096,  # Room for every 11-bit ID to have a bin of its own.
         "monotone_constraints": tuple(directions),
+        "min_split_loss": least_gain,
         "seed": seed,
         "nthread": 1,  # Float sums depend on how the rows are shared between threads.
     }

@@ -11,6 +11,7 @@ from iceman_edge.checks.tracker import Tracker, words_of
 from iceman_edge.detector.channels import ChannelMatcher
 from iceman_edge.detector.features import Features
 from iceman_edge.ensemble.tables import Ints
+from iceman_edge.evaluation.signal_plots import Plot, Plotter
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 
@@ -20,6 +21,7 @@ class Past(NamedTuple):
 
     record: np.void  # the frame's, as `checks.registry.FRAME`
     reference: bytes | None = None  # the last payload that was accepted
+    plot: Plot | None = None  # of its worst signal; filled by the time that the stream is finished
 
     @property
     def message(self) -> int:
@@ -45,6 +47,11 @@ class RowStream:
         if features.profile:
             self._matcher = ChannelMatcher(features.channels, channel_map)
             self._tracker = Tracker(features.profile.tables)
+            self._plotter = Plotter(features.profile)
+
+    def finish(self) -> None:
+        if self._features.profile:
+            self._plotter.finish()
 
     def reset(self) -> None:
         if self._features.profile:
@@ -72,4 +79,7 @@ class RowStream:
             reference = kept[page["first_rule"] :][: page["rules"]].tobytes() if known else None
             pasts[stop] = Past(records[0], reference)
         parts.append(self._tracker.features(frames[start:], indices[start:]))
+        records_at = {stop: past.record for stop, past in pasts.items()}
+        for stop, plot in self._plotter.add(frames, indices, records_at).items():
+            pasts[stop] = pasts[stop]._replace(plot=plot)
         return np.concatenate(parts) if pasts else parts[0], pasts

@@ -92,7 +92,11 @@ class _Totals:
             for budget in self._ladder.values():
                 effort = _CURVE_EFFORT * self._effort
                 both = own if budget == self._budget else self._attack(data, budget, effort)
-                left = [one.counts["caught"] - one.counts["evaded"] for one in both]
+                # The search is a heuristic, and what passes the whole detector may pass its trees.
+                reused = replace(both[1], certificate=both[0].certificate)
+                tries = (both[0], reused.rescanned(self._plain, reused.data), both[1])
+                *by_trees, by_all = (one.counts["caught"] - one.counts["evaded"] for one in tries)
+                left = [min(by_trees), by_all]
                 points.append([*left, both[1].counts["proved"]])
                 advance(1)
         # An attack within a smaller budget is one within every larger budget too.

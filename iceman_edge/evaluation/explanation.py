@@ -79,6 +79,7 @@ class Explainer:
             "level": case.level,
             "recommendation": RECOMMENDATIONS[case.level],
             "frame": frame,
+            "signal": case.past.plot if case.past else None,
             "score": int(ensemble.margin(case.row[None])[0]),
             "base": base,
             "features": features,

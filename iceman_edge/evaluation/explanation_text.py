@@ -5,7 +5,7 @@ from typing import Any
 
 from iceman_edge.alerts.wording import counted
 from iceman_edge.errors import printable
-from iceman_edge.reports import charts
+from iceman_edge.reports import charts, signal_drawing
 from iceman_edge.reports.charts import Chart, Table
 
 _BAR_WIDTH = 20
@@ -36,6 +36,8 @@ def format_explanation(result: dict[str, Any]) -> str:
 def chart_lines(chart: Chart) -> list[str]:
     level = "" if chart.level is None else f" ({charts.level_text(chart.level)})"
     lines = [printable(chart.title + level), *wrap(printable(chart.note), _TEXT_WIDTH)]
+    if chart.plot:
+        lines += ["", *(f"  {printable(line)}" for line in signal_drawing.text_lines(chart.plot))]
     if bars := chart.shown():
         longest, signed = max(abs(bar.value) for bar in bars), chart.level is not None
         figures = [charts.number(bar.value, signed) for bar in bars]

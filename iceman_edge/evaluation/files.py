@@ -3,13 +3,18 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from iceman_edge.attacker.slow_lies import slow_lies
 from iceman_edge.budgets.budget import Budget
 from iceman_edge.captures import ReadOptions, write_capture
 from iceman_edge.captures.options import DEFAULTS
 from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.guarantee import guarantees
 from iceman_edge.errors import InputError
 from iceman_edge.evaluation.attack import Data, attack, labels_of, plain
 from iceman_edge.evaluation.evaluate import evaluate
@@ -17,6 +22,7 @@ from iceman_edge.evaluation.report import write_report
 from iceman_edge.evaluation.survey import survey
 from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable, write_flows
+from iceman_edge.frames import Frames
 from iceman_edge.levels import is_urgent
 
 log = logging.getLogger(__name__)
@@ -61,8 +67,12 @@ def attack_file(
     against_plain: bool,
     effort: float,
     seed: int,
+    slow_lie: bool = False,
 ) -> dict[str, Any]:
-    """Rewrite a file, and judge the attack by reading and scanning what was written."""
+    """Rewrite a file, and judge the attack by reading and scanning what was written.
+
+    The slow lies are tried on its clean frames. With `slow_lie`, the largest is written instead.
+    """
     special = Path(output).exists() and not Path(output).is_file()
     if special or not os.fspath(output).lower().endswith((".csv", ".csv.gz")):
         raise InputError(f"{output}: must be a .csv or .csv.gz file, which keeps the labels")
@@ -70,6 +80,12 @@ def attack_file(
         detector.features.read(path, options),
         plain(detector) if against_plain else detector,
     )
+    if slow_lie:
+        lies, lying = _slow_lies(target, data)
+        if lying is None:
+            raise InputError(f"{path}: carries no signal with a guarantee, beside its witnesses")
+        write_capture(lying, output)
+        return {"detector": detector.hash, "output": os.fspath(output), "slow_lies": lies}
     if not labels_of(data).any():
         raise InputError(f"{path}: nothing is labelled as an attack; --labels can label a raw log")
     evasion = attack(target, data, budget, effort, seed)
@@ -89,4 +105,36 @@ def attack_file(
         "output": os.fspath(output),
         "evasion": evasion.counts,
         "stopped_by_regions": int(stopped.sum()),
+        "slow_lies": _slow_lies(detector, data)[0],
     }
+
+
+def _slow_lies(detector: Detector, data: Data) -> tuple[list[dict[str, Any]], Frames | None]:
+    """Largest first, as shares of their signals' ranges; and the capture with the first in it."""
+    profile = detector.features.profile
+    stated = list(guarantees(profile, detector.report)) if profile else []
+    if not stated or not isinstance(data, Frames):
+        return [], None
+    clean = data[~labels_of(data)].without_errors()
+    found: list[dict[str, Any]] = []
+    lying = None
+    for lie in slow_lies(detector, detector.features.fitted(clean), stated):
+        signal = lie.guarantee.signal
+        size, most = signal.distance(lie.size), signal.distance(lie.guarantee.lie)
+        share = lie.size / max(signal.signal.high - signal.signal.low, 1)
+        if all(share > other["share_of_range"] for other in found):
+            payloads = np.ascontiguousarray(lie.data.data[:, : clean.data.shape[1]])
+            lying = replace(clean, data=payloads, attack=lie.data.attack)
+        passed, proved = signal.spell(size), signal.spell(most)
+        found.append(
+            {
+                "signal": signal.name,
+                "unit": signal.unit,
+                "passed": size,
+                "guarantee": most,
+                "share_of_range": share,
+                "broken": lie.breaks,
+                "text": f"{signal.name}: {passed} passed, of at most {proved}",
+            }
+        )
+    return sorted(found, key=lambda lie: -lie["share_of_range"]), lying

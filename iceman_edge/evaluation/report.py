@@ -6,6 +6,7 @@ from typing import Any
 
 from iceman_edge.alerts.wording import counted, remarks_on
 from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.guarantee import CONDITIONS, describe_signals
 from iceman_edge.evaluation.explanation import Explainer
 from iceman_edge.evaluation.survey import INCIDENTS_KEPT, Finding, Survey, representative
 from iceman_edge.files import StrPath
@@ -35,7 +36,7 @@ def report_page(
     evaluation: Mapping[str, Any] | None = None,
     title: str | None = None,
 ) -> Page:
-    noun = detector.features.noun
+    noun, profile = detector.features.noun, detector.features.profile
     several = len(surveys) > 1
     # Where not all files fit, those that need attention are shown.
     ranked = sorted(surveys, key=lambda s: (not s.error, -s.incidents, -sum(s.levels[1:])))
@@ -76,6 +77,8 @@ def report_page(
         cases=cases,
         incidents=[_incident(f, homes[id(f)]) for f in findings if id(f) in kept],
         incident_count=sum(survey.incidents for survey in surveys),
+        signals=describe_signals(profile, detector.report) if profile else (),
+        conditions=CONDITIONS,
     )
 
 

@@ -172,6 +172,7 @@ class Collector:
     def finish(self, closing: Update | None = None) -> Survey:
         """`closing` is what `Monitor.finish` returned."""
         self._close(closing.closed if closing else [])
+        self._stream.finish()
         timeline = self._timeline.finish(self._name)
         numbers = self._listing.numbers()
 

@@ -12,8 +12,21 @@ from iceman_edge.reports.charts import METRICS
 
 Section = tuple[str, Sequence[str]]
 
+_LIES_SHOWN = 5
+
+
+def _slow_lies(lies: list[dict[str, Any]]) -> list[Section]:
+    broken = sum(lie["broken"] for lie in lies)
+    verdict = f"{broken} BROKEN" if broken else "none broken"
+    shown = sorted(lies, key=lambda lie: not lie["broken"])[:_LIES_SHOWN]
+    lines = [f"{counted(len(lies), 'guarantee')} tried, {verdict}", *(lie["text"] for lie in shown)]
+    return [("Slow lies", lines)] if lies else []
+
 
 def format_attack(result: dict[str, Any]) -> str:
+    if "evasion" not in result:
+        written = f"{result['output']}, with the lie in {result['slow_lies'][0]['signal']}"
+        return _joined([*_slow_lies(result["slow_lies"]), ("Written", [written])])
     noun, counts = _noun(result), result["evasion"]
     written = f"{result['output']}, with {counted(counts['changed'], f'attack {noun}')} changed"
     target = "the ensemble without its regions" if result["plain"] else "the whole detector"
@@ -26,7 +39,7 @@ def format_attack(result: dict[str, Any]) -> str:
     if result["plain"] and counts["evaded"]:
         stopped = _of(result["stopped_by_regions"], counts["evaded"])
         sections.append(("With regions", [f"{stopped} of those evasions are caught"]))
-    return _joined(sections)
+    return _joined(sections + _slow_lies(result["slow_lies"]))
 
 
 def format_evaluation(result: dict[str, Any]) -> str:

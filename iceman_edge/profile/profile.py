@@ -157,11 +157,19 @@ def _strings(values: Any) -> tuple[str, ...]:
 
 
 def _signal(
-    name: str, bits: list[int], signed: bool, scale: float, mux_values: list[int]
+    name: str,
+    bits: list[int],
+    signed: bool,
+    scale: float,
+    mux_values: list[int],
+    offset: float = 0,
+    unit: str = "",
 ) -> Signal:
-    _require(isinstance(name, str) and len(bits) > 0, "signals")
+    _require(isinstance(name, str) and isinstance(unit, str) and len(bits) > 0, "signals")
     _require(all(type(bit) is int and 0 <= bit < 8 * FD_BYTES for bit in bits), "signals")
-    return Signal(name, tuple(bits), bool(signed), float(scale), tuple(map(int, mux_values)))
+    _require(np.isfinite(float(scale) + float(offset)), "signals")
+    pages = tuple(map(int, mux_values))
+    return Signal(name, tuple(bits), bool(signed), float(scale), pages, float(offset), unit)
 
 
 def _check_links(tables: Tables, channels: int) -> None:

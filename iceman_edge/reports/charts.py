@@ -54,6 +54,7 @@ class Chart:
     bars: Sequence[Bar]
     level: int | None = None
     tables: Sequence[Table] = ()
+    plot: Mapping[str, Any] | None = None  # of a signal against its witnesses
 
     def shown(self) -> list[Bar]:
         """The longest bars. One more stands for the rest, so that the sum is kept."""
@@ -93,7 +94,7 @@ def case_chart(case: dict[str, Any], prefix: str = "") -> Chart:
     bars = [Bar(f"{f['name']} = {f['value']}", f["shap"], f["detail"]) for f in case["features"]]
     tables = [_region_table(case["region"], case["level"], noun)] if case["region"] else []
     tables += [_byte_table(frame["bytes"])] if frame and frame["bytes"] else []
-    return Chart(title, note, bars, case["level"], tables)
+    return Chart(title, note, bars, case["level"], tables, case["signal"])
 
 
 def incident_chart(incident: dict[str, Any], prefix: str = "") -> Chart:

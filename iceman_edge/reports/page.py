@@ -11,7 +11,7 @@ from iceman_edge import levels
 from iceman_edge.alerts.wording import counted
 from iceman_edge.errors import printable
 from iceman_edge.files import StrPath, atomic_write
-from iceman_edge.reports import charts, drawing
+from iceman_edge.reports import charts, drawing, signal_drawing
 from iceman_edge.reports.charts import METRICS, Bar, Chart, Curve, Table
 from iceman_edge.reports.timeline import SILENCE, Timeline
 
@@ -26,7 +26,8 @@ class Page:
 
     `levels` counts the rows at each level, and `noun` is what one is called. `evaluation` has any
     of the keys of `evaluate`. `incidents` are some of `incident_count`, each as `Incident.as_dict`
-    with its `number` and `file`. `files` are some of `file_count`.
+    with its `number` and `file`. `files` are some of `file_count`. `signals` are as `inspect` lists
+    them, and `conditions` hold for all their guarantees.
     """
 
     title: str
@@ -45,6 +46,8 @@ class Page:
     cases: Sequence[Chart] = ()
     incidents: Sequence[Mapping[str, Any]] = ()
     incident_count: int = 0
+    signals: Sequence[Mapping[str, Any]] = ()
+    conditions: str = ""
 
 
 def render(page: Page) -> str:
@@ -58,6 +61,7 @@ def render(page: Page) -> str:
     )
     environment.filters.update(count="{:,}".format, percent=_percent, number=charts.number)
     environment.globals.update(charts=charts, drawing=drawing, levels=levels)
+    environment.globals.update(signal_drawing=signal_drawing)
     environment.globals.update(counted=counted, METRICS=METRICS, SILENCE=SILENCE)
     return environment.get_template("page.html.j2").render(page=page)
 

@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iceman_edge.checks.reordering import steady_clock
 from iceman_edge.frames import EXTENDED, REMOTE, UNTIMED_SPACING, Frames
 from iceman_edge.profile.clocks import unbroken_stretches
 from iceman_edge.profile.keys import frame_keys, group_rows
+from iceman_edge.profile.profile import Profile
+from iceman_edge.simulation.lies import checked_signals, with_lies
 
 _EPISODE = 12  # real frames of one ID that an attack runs beside
 _REST = 24  # and that pass before the next, for the tracker to settle
 _MOST_FLOODED = 40
-_STRETCHES = 8
+_STRETCHES, _LYING_STRETCHES = 8, 3
 _SAMPLED_FRAMES = 80_000
 _SAMPLED_EPISODES = 1000
 
@@ -147,12 +150,27 @@ def with_attacks(clean: Frames, random: np.random.Generator, most_episodes: int)
     return mixed if clean.timed else replace(mixed, time=np.zeros_like(mixed.time))
 
 
-def attacked_samples(clean: Sequence[Frames], random: np.random.Generator) -> Iterator[Frames]:
-    """A bounded amount of attacked traffic, from the longest stretches of clean captures."""
+def _samples(clean: Sequence[Frames], most: int, random: np.random.Generator) -> list[Frames]:
+    """A bounded amount of traffic, from the longest stretches of clean captures."""
     stretches = [stretch for frames in clean for stretch in unbroken_stretches(frames)]
-    stretches = sorted(stretches, key=len, reverse=True)[:_STRETCHES]
-    for stretch in stretches:
-        count = _SAMPLED_FRAMES // len(stretches)
-        start = random.integers(max(len(stretch) - count, 0) + 1)
-        sample = stretch[start : start + count]
-        yield with_attacks(sample, random, _SAMPLED_EPISODES // len(stretches))
+    stretches = sorted(stretches, key=len, reverse=True)[:most]
+    count = _SAMPLED_FRAMES // max(len(stretches), 1)
+    starts = [random.integers(max(len(stretch) - count, 0) + 1) for stretch in stretches]
+    return [s[start : start + count] for s, start in zip(stretches, starts, strict=True)]
+
+
+def lying_samples(
+    profile: Profile, clean: Sequence[Frames], random: np.random.Generator
+) -> Iterator[Frames]:
+    """The captures must be fitted to the profile."""
+    for sample in _samples(clean, _LYING_STRETCHES, random) if checked_signals(profile) else ():
+        clock = (
+            steady_clock(sample.time) if sample.timed else UNTIMED_SPACING * np.arange(len(sample))
+        )
+        yield with_lies(profile, sample, clock, random)
+
+
+def attacked_samples(clean: Sequence[Frames], random: np.random.Generator) -> Iterator[Frames]:
+    samples = _samples(clean, _STRETCHES, random)
+    for sample in samples:
+        yield with_attacks(sample, random, _SAMPLED_EPISODES // len(samples))

@@ -1,6 +1,6 @@
 """Training rows for the bus features, each measured against a profile that has not seen it.
 
-Every capture is cut into five blocks of time. A block is measured against the profile of the other
+The captures are dealt into five folds. A fold is measured against the profile of the other
 four, so clean rows show the novelty that the finished detector will meet. The last is held out.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.budgets.budget import Budget
+from iceman_edge.checks import signals
 from iceman_edge.checks.check import MOST
 from iceman_edge.checks.findings import fired
 from iceman_edge.checks.identity import KNOWN_SENDER, STRANGER
@@ -25,8 +26,9 @@ from iceman_edge.frames import EXTENDED, Frames
 from iceman_edge.profile.learning import learn_profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
-from iceman_edge.simulation.synthesis import attacked_samples
+from iceman_edge.simulation.synthesis import attacked_samples, lying_samples
 from iceman_edge.training import priors
+from iceman_edge.training.folds import FOLDS, Piece, deal, joined
 from iceman_edge.training.sets import (
     QuietTraffic,
     TrainingSet,
@@ -38,15 +40,17 @@ from iceman_edge.training.sets import (
 )
 from iceman_edge.validation import checked
 
-FOLDS = 5
 LEAST_FRAMES = 500
 
 _UNKNOWN_ID = FEATURES.index("unknown_id")
+_OF_SIGNALS = np.array([name in signals.CHECK.features for name in FEATURES])
 _WARM_UP = 100_000  # frames that the tracker sees before a block of a labelled capture
 _MOVED_CLEAN_SHARE = 0.02
 # A false alarm counts as many missed frames; but a run of them is one surprise, not thousands.
 _CLEAN_WEIGHT = 20
 _MOST_SURPRISES = 12
+_MOST_ALIKE = 20_000  # Boosting overshoots, and never recovers, where one class is very rare.
+_STRAY_WEIGHT = 0.2
 _LEAST_TAUGHT = 20  # labelled frames that it takes to overrule "a change of state"
 
 
@@ -67,7 +71,8 @@ def bus_set(
     move_clean: bool,
 ) -> TrainingSet:
     """With `move_clean`, a sample of the clean rows has budget boxes too."""
-    clean = [frames for frames in map(clean_part, captures) if len(frames)]
+    parts = list(map(clean_part, captures))
+    clean = [frames for frames in parts if len(frames)]
     if (count := sum(map(len, clean))) < LEAST_FRAMES:
         raise InputError(
             f"a bus profile needs at least {LEAST_FRAMES} clean frames, and there are {count}"
@@ -85,15 +90,19 @@ def bus_set(
     with progress("Learning the bus", FOLDS + 1) as advance:
         whole = BusFeatures(learn_profile(clean, dbc))
         advance(1)
-        for fold in range(FOLDS):
-            blocks = [block for frames in clean if len(block := frames[_block(frames, fold)])]
-            rest = [part for frames in clean for part in _around(frames, fold) if len(part)]
+        for fold in (dealt := deal([len(frames) for frames in parts])):
+            blocks = _cut(parts, fold)
+            rest = _cut(parts, [piece for other in dealt if other is not fold for piece in other])
             features = BusFeatures(learn_profile(rest, dbc))
             rows = np.concatenate([features.rows(block) for block in blocks])
             strangers = rows[:, _UNKNOWN_ID] == STRANGER
             made_up = [
                 _attacks(features, sample, slice(None), budget, random, move_clean)
                 for sample in attacked_samples(blocks, random)
+            ]
+            made_up += [
+                _attacks(whole, sample, slice(None), budget, random)
+                for sample in lying_samples(whole.profile, list(map(whole.fitted, blocks)), random)
             ]
             real = list(_real_attacks(features, captures, fold, budget, random))
             folds.append(_Fold(_condensed(rows[~strangers]), made_up, real))
@@ -108,18 +117,20 @@ def bus_set(
     return TrainingSet(whole, training, weights, last.examples(), quiet, harmless, must_catch, True)
 
 
+def by_evidence(rows: Ints) -> list[Ints]:
+    """The rows that a signal check speaks against, and the others."""
+    lying = rows[:, _OF_SIGNALS].any(axis=1)
+    return [rows[lying], rows[~lying]]
+
+
 def _declares_any(dbc: Database, frames: Frames) -> bool:
     _, firsts = np.unique(frames.id, return_index=True)
     return any(dbc.find(int(frames.id[i]), bool(frames.flags[i] & EXTENDED)) for i in firsts)
 
 
-def _block(frames: Frames, fold: int) -> slice:
-    return slice(len(frames) * fold // FOLDS, len(frames) * (fold + 1) // FOLDS)
-
-
-def _around(frames: Frames, fold: int) -> tuple[Frames, Frames]:
-    block = _block(frames, fold)
-    return frames[: block.start], frames[block.stop :]
+def _cut(captures: Sequence[Frames], pieces: Sequence[Piece]) -> list[Frames]:
+    parts = (captures[p.capture][p.rows(len(captures[p.capture]))] for p in joined(pieces))
+    return [part for part in parts if len(part)]
 
 
 def _attacks(
@@ -142,12 +153,13 @@ def _attacks(
 def _real_attacks(
     features: BusFeatures,
     captures: Sequence[Frames],
-    fold: int,
+    fold: Sequence[Piece],
     budget: Budget,
     random: np.random.Generator,
 ) -> Iterator[Examples]:
-    for frames in captures:
-        block = _block(frames, fold)
+    for piece in fold:
+        frames = captures[piece.capture]
+        block = piece.rows(len(frames))
         if frames.attack is not None and frames.attack[block].any():
             start = max(block.start - _WARM_UP, 0)
             own = slice(block.start - start, None)
@@ -182,5 +194,9 @@ def _weights(examples: Examples, harmless: Ints) -> NDArray[np.float64]:
     group = groups.group[len(harmless) :]
     looks_harmless = groups.first[group] < len(harmless)
     surprises = np.bincount(group, ~examples.attack)[group]
-    damping = np.where(looks_harmless, 1, _MOST_SURPRISES / np.maximum(surprises, _MOST_SURPRISES))
+    most = np.where(looks_harmless, _MOST_ALIKE, _MOST_SURPRISES)
+    damping = most / np.maximum(surprises, most)
+    # A relation that a fold lacked the data to refute must not blind the trees to all the others.
+    strays = ~examples.attack & examples.rows[:, _OF_SIGNALS].any(axis=1)
+    damping[strays] = min(_STRAY_WEIGHT, _MOST_SURPRISES / max(strays.sum(), 1))
     return np.where(examples.attack, ~looks_harmless, _CLEAN_WEIGHT * damping)

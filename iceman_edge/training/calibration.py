@@ -1,5 +1,6 @@
 """Sets the ensemble's threshold by a false-alarm budget, on clean traffic that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,12 +41,14 @@ def _allowed(quiet: QuietTraffic, per_hour: float) -> float:
     return per_hour * (quiet.seconds or len(quiet.rows) * UNTIMED_SPACING / SECOND) / HOUR
 
 
-def calibrate(ensemble: Ensemble, quiet: QuietTraffic, attacks: Ints, per_hour: float) -> Ensemble:
-    """Raise the threshold until the budget is met, or too many `attacks` would slip past."""
+def calibrate(
+    ensemble: Ensemble, quiet: QuietTraffic, attacks: Sequence[Ints], per_hour: float
+) -> Ensemble:
+    """Raise the threshold until the budget is met, or too many `attacks` of a kind would pass."""
     known = np.where(quiet.strangers, 0, ensemble.margin(quiet.rows))
-    caught = np.sort(ensemble.margin(attacks))
-    caught = caught[caught > 0]
-    ceiling = caught[int(len(caught) * (1 - _LEAST_RECALL_KEPT))] if len(caught) else 0
+    margins = [np.sort(ensemble.margin(kind)) for kind in attacks]
+    caught = [own[own > 0] for own in margins if (own > 0).any()]
+    ceiling = min((own[int(len(own) * (1 - _LEAST_RECALL_KEPT))] for own in caught), default=0)
     candidates, raised = np.unique(known[(known > 0) & (known < ceiling)]), 0
     for candidate in candidates[::-1][:: len(candidates) // 256 + 1][::-1].tolist():
         if _incidents(quiet, known > raised) <= _allowed(quiet, per_hour):

@@ -13,6 +13,7 @@ from iceman_edge.codegen.fitting import Shape, fit_within
 from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
+from iceman_edge.detector.guarantee import prove
 from iceman_edge.ensemble import floats, imports
 from iceman_edge.ensemble.fit import MODELS, fit
 from iceman_edge.ensemble.model import Ensemble
@@ -23,10 +24,12 @@ from iceman_edge.frames import Frames
 from iceman_edge.progress import progress
 from iceman_edge.regions import rules
 from iceman_edge.regions.certificate import certify
+from iceman_edge.regions.examples import Examples
+from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.regions.table import MAX_BOXES
 from iceman_edge.training import columns as model_columns
-from iceman_edge.training.bus_set import bus_set
+from iceman_edge.training.bus_set import bus_set, by_evidence
 from iceman_edge.training.calibration import calibrate, measure
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.row_sets import flow_set, frame_set
@@ -40,6 +43,7 @@ _HARMLESS_WEIGHT = 20
 _CONFLICTS_KEPT = 20
 _SHORTCUT_SPLITS = 320
 _MOST_FITS = 4
+_LEAST_GAIN = 60  # Later trees would only polish, and each costs time in the worst frame.
 
 
 def train(
@@ -166,6 +170,7 @@ def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -
         "depth": depth,
         "seed": seed,
         "floats": kind == "flow",
+        "least_gain": _LEAST_GAIN if kind == "bus" else 0,
     }
     # Under constraints, scikit-learn's trees stop after a few splits and miss most kinds of attack.
     monotone = [1] * examples.rows.shape[1] if (kind, model) == ("bus", "xgboost") else None
@@ -192,9 +197,16 @@ def _finish(
 ) -> Detector:
     ensemble, held_out, quiet = fitted, prepared.held_out, prepared.quiet
     if quiet and false_alarms is not None:
-        ensemble = calibrate(fitted, quiet, held_out.rows[held_out.attack], false_alarms)
+        attacks = held_out.rows[held_out.attack]
+        kinds = by_evidence(attacks) if prepared.features.profile else [attacks]
+        ensemble = calibrate(fitted, quiet, kinds, false_alarms)
     harmless = prepared.harmless[~ensemble.predict(prepared.harmless)]
     training = join([prepared.fitted, unmoved(harmless), prepared.must_catch])
+    witnessed = prepared.features.profile and len(prepared.features.profile.tables.relations)
+    if witnessed and (grades := prove(Grader(ensemble))):
+        # No false-alarm region may take a piece out of the guarantee.
+        low, high = grades.box()
+        training = join([training, Examples(high, np.ones(1, bool), low, high)])
     grader, hardening = rules.harden(
         ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
     )
@@ -209,6 +221,8 @@ def _finish(
         "hardening": hardening,
         "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }
+    if witnessed and (grades := prove(grader)):
+        report["guarantee"] = grades._asdict()
     return Detector(prepared.features, grader, budget, report)
 
 

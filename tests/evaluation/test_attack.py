@@ -119,7 +119,8 @@ def test_signal_budgets_bind_the_attacker(tmp_path):
 
 def test_error_frames_and_a_clock_that_restarts_stay_where_they_are():
     frames = Frames.concatenate([drive(), drive()])
-    frames.flags[::97], frames.id[::97] = ERROR, 4
+    # Their data tells of no lost frames: a reset gives another state, of which nothing is proved.
+    frames.flags[::97], frames.id[::97], frames.data[::97] = ERROR, 4, 0
     frames.time[:] -= frames.time[0]
     evasion = attack(bus_detector(), frames, effort=QUICK)
     assert evasion.evaded.any()

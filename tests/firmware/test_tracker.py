@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from iceman_edge.checks import signals
 from iceman_edge.checks.checksum import kinds
 from iceman_edge.checks.registry import FEATURES, reset
 from iceman_edge.checks.tracker import Tracker
@@ -44,7 +45,8 @@ def test_features_across_a_clock_wrap(case):
 
 def test_the_traffic_raises_every_feature(classic, fd):
     raised = [probe.start().features(frames).any(axis=0) for probe, frames in (classic, fd)]
-    assert (raised[0] | raised[1]).all()
+    # tests/signals raises the signals' own.
+    assert (raised[0] | raised[1] | np.isin(FEATURES, list(signals.CHECK.features))).all()
     messages = fd[0].detector.features.profile.tables.messages
     assert len(set(messages["checksum"])) == kinds.KINDS
     assert set(messages["data_ids"]) == {0, 2, 16}

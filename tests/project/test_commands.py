@@ -21,7 +21,9 @@ def test_help_gives_an_example_that_parses(name, capsys):
 def test_the_demo_does_the_whole_job(iceman, tmp_path):
     told = json.loads(iceman("demo", "-o", tmp_path, "--json").out)
     assert told["simulated"]
-    assert [incident["id"] for incident in told["incidents"]] == ["0x000", "0x0B4", "0x260"]
+    ids = [incident["id"] for incident in told["incidents"]]
+    assert ids == ["0x000", "0x0B4", "0x0B4", "0x260"]
+    assert "FrontLeft says" in told["incidents"][2]["reason"]
     assert 0 < told["caught_at_level_2"] <= told["fooled_plain"]
     assert "simulated" in (tmp_path / "report.html").read_text()
 

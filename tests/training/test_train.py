@@ -46,8 +46,8 @@ def test_every_combination_learns_a_labelled_attack(model, features, rule):
 def test_labels_teach_an_attack_that_would_pass_for_a_change_of_state():
     def out_of_range(seed):
         drive = vehicle.simulate(40, seed)
-        forged = during(drive, 5, 38, vehicle.BRAKE) & (drive.time // SECOND % 2 == 0)
-        drive.data[forged, 0] = 230
+        forged = during(drive, 5, 38, vehicle.GEARBOX) & (drive.time // SECOND % 2 == 0)
+        drive.data[forged, 0] = 7
         return replace(drive, attack=forged)
 
     frames = out_of_range(1)
@@ -147,7 +147,7 @@ STAIRS = Ensemble.from_trees([(0, step, 0, 1) for step in range(9)], 0, 1)
 
 
 def calibrated(quiet, attacks, budget):
-    ensemble = calibrate(STAIRS, quiet, attacks, budget)
+    ensemble = calibrate(STAIRS, quiet, [attacks], budget)
     return ensemble, measure(STAIRS, Grader(ensemble), quiet, budget)
 
 

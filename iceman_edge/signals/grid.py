@@ -1,0 +1,74 @@
+"""All signals side by side on one grid of times, where relations between them can be fitted."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.signals.series import Series, capped
+
+STEP = 100_000  # microseconds
+
+_BLOCK, _MOST_BLOCKS = 200, 80  # samples in a block, and blocks
+_PROBES = 20  # in a block
+
+
+class Grid(NamedTuple):
+    """One row for each signal: its latest reading less its zero, and 0 where `known` is false."""
+
+    values: NDArray[np.float32]
+    known: NDArray[np.bool_]
+
+
+def every_time(signals: Sequence[Series]) -> np.ndarray:
+    return np.arange(0, max(series.stream.clock[-1] for series in signals) + 1, STEP)
+
+
+def busiest_times(signals: Sequence[Series]) -> np.ndarray:
+    """Of long traffic, the blocks in which most moved. A time before the start parts them."""
+    times = every_time(signals)
+    if len(times) <= _MOST_BLOCKS * _BLOCK:
+        return times
+    blocks = times[: len(times) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)
+    seconds, moved = blocks[:, :: _BLOCK // _PROBES], np.zeros(len(blocks))
+    for series in signals:
+        readings = series.readings[np.searchsorted(series.stream.clock[:-1], seconds)].astype(float)
+        moves = np.abs(capped(np.diff(readings), series.span)).sum(axis=1)
+        moved += moves / max(moves.sum(), 1)
+    blocks = blocks[np.sort(np.argsort(-moved, kind="stable")[:_MOST_BLOCKS])]
+    blocks[:, 0] = -1
+    return blocks.ravel()
+
+
+def on_grid(
+    signals: Sequence[Series], times: np.ndarray, wanted: Collection[int] | None = None
+) -> Grid:
+    """Only the rows that are `wanted` are filled."""
+    values = np.zeros((len(signals), len(times)), np.float32)
+    known, stream = np.zeros(values.shape, bool), None
+    for row in range(len(signals)) if wanted is None else sorted(wanted):
+        series = signals[row]
+        if series.stream is not stream:
+            stream = series.stream
+            latest = np.searchsorted(stream.clock, times, "right") - 1
+            running = np.append(stream.adjacent, False)[latest]
+        readings = series.readings[latest].astype(np.int32)
+        known[row] = running & (readings != series.unavailable)
+        values[row] = (readings - series.zero) * known[row]
+    return Grid(values, known)
+
+
+def sustained(excess: np.ndarray, samples: int) -> np.ndarray:
+    """The least of each `samples` values in a row."""
+    least = excess[samples - 1 :].copy()
+    for back in range(1, samples):
+        np.minimum(least, excess[samples - 1 - back : len(excess) - back], out=least)
+    return least
+
+
+def lagged(values: np.ndarray, known: np.ndarray, time_constant: int) -> np.ndarray:
+    """Through a first-order filter, which starts afresh after samples that are not known."""
+    taps = np.exp(-np.arange(1 + 4 * time_constant // STEP) * STEP / time_constant)
+    weight = np.convolve(known, taps)[: len(known)]
+    return np.convolve(values * known, taps)[: len(known)] / np.maximum(weight, 1e-9)
