@@ -54,6 +54,10 @@ class RegionTables:
     words: int
 
     @property
+    def scored(self) -> bool:
+        return bool(self.columns.rows[:, self.columns.names.index("weight")].any())
+
+    @property
     def size(self) -> int:
         return sum(t.size for t in (self.sets, self.columns, self.ends, self.boxes, self.hits))
 
@@ -66,21 +70,29 @@ def _region_tables(both: Sequence[Regions], limits: Sequence[int]) -> RegionTabl
     sets, boxes, hits = [], [], []
     columns: list[tuple[int, ...]] = []
     ends: list[int] = []
+    firsts: dict[tuple[bytes, ...], int] = {}  # Columns that are alike share their cells.
     for regions in both:
         first_column = len(columns)
         for feature, (cuts, spans, inside) in enumerate(regions.masks()):
             limit = limits[feature]
-            tops = np.arange(limit) if direct else cuts[(cuts >= 0) & (cuts < limit)]
-            tops = np.append(tops, limit)
+            tops = cuts[(cuts >= 0) & (cuts < limit)]
+            tops = np.append(np.arange(tops.max(initial=-1) + 1) if direct else tops, limit)
             cells = np.searchsorted(cuts, tops)
             weight = int(regions.weights[feature]) * bool(inside[cells].any())
             spanned = np.bitwise_count(spans[cells]).sum(axis=1) == len(regions.low)
             if weight or not spanned.all():
-                first_cell = len(ends)
-                ends += tops.tolist()
-                boxes += np.pad(spans[cells], ((0, 0), (0, words - spans.shape[1]))).tolist()
-                hits += inside[cells].tolist()
-                columns.append((feature, weight, first_cell, len(ends) - 1))
+                masks = np.pad(spans[cells], ((0, 0), (0, words - spans.shape[1])))
+                content = (
+                    masks.tobytes(),
+                    inside[cells].tobytes(),
+                    b"" if direct else tops.tobytes(),
+                )
+                first_cell = firsts.setdefault(content, len(ends))
+                if first_cell == len(ends):
+                    ends += tops.tolist()
+                    boxes += masks.tolist()
+                    hits += inside[cells].tolist()
+                columns.append((feature, weight, first_cell, first_cell + len(tops) - 1))
         sets.append((first_column, len(columns), len(regions.low) > 0, regions.threshold))
     return RegionTables(
         Records.of_rows(("first_column", "end_column", "has_boxes", "threshold"), sets),

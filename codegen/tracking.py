@@ -55,7 +55,8 @@ class Tracking:
         assert len(MEASURING) <= 16, "a suspect in C has sixteen bits for checks"
         self.measuring, self.owners = MEASURING, Array(OWNERS)
         self.flags = ["tracked", *(name for check in self.checks for name in check.flags)]
-        self.notes = [name for check in self.checks for name in check.notes]
+        self.small_notes = [name for check in self.checks for name in check.small_notes]
+        self.notes = [n for check in self.checks for n in check.notes if n not in self.small_notes]
         self.arrays = {
             name: Array(values)
             for check in self.checks
@@ -106,6 +107,8 @@ class Tracking:
 
 
 def _is_used(check: Check, tables: Tables) -> bool:
+    if check.is_used:
+        return check.is_used(tables)
     return not (check.optional and check.why_off) or bool((check.why_off(tables) == "").any())
 
 

@@ -101,6 +101,12 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
+def inner(function: F) -> F:
+    """`inline`, for a helper that Python never calls: its wrapper takes longest to compile."""
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast(F, numba.njit(forceinline=True, **options)(function))
+
+
 @cache
 def _helpers_checksum(name: str) -> int:
     """Of a module's source, and of the modules of ours that its compiled functions can reach."""

@@ -28,6 +28,7 @@ int main(void)
     const iceman_frame_t frame = any_frame;
     any = iceman_process(scrambled(), &frame);
     iceman_tick(scrambled(), any);
+    iceman_workshop(scrambled(), any, any);
     iceman_reset(scrambled());
     iceman_init(scrambled(), read_event, NULL);
     return 0;

@@ -9,6 +9,7 @@ from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.shortcuts import with_shortcuts
 from tests.firmware import parts
+from tests.protocols.traffic import detector_with_everything
 from tests.signals import rig
 
 
@@ -55,3 +56,9 @@ def witnessed():
 def with_dbc():
     """The simulated vehicle, whose DBC adds names and signal bounds."""
     return parts.vehicle_detector()
+
+
+@pytest.fixture(scope="package")
+def with_policy():
+    """Known testers, J1939, and every part of a policy."""
+    return detector_with_everything()

@@ -38,7 +38,7 @@ def wide():
     return Detector(FrameFeatures(("id",)), grader)
 
 
-@pytest.mark.parametrize("name", ["road", "forest", "fd", "with_dbc", "wide"])
+@pytest.mark.parametrize("name", ["road", "forest", "fd", "with_dbc", "with_policy", "wide"])
 def test_the_estimate_bounds_every_build(request, name):
     detector = request.getfixturevalue(name)
     texts, estimate = sources(detector), footprint(detector)

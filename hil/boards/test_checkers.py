@@ -14,7 +14,7 @@ from tests.firmware.parts import STRICT, run
 HERE = Path(__file__).parent
 ANCHOR = "    return (uint8_t)level;\n"
 # Between them, these hold every part of the templates.
-LIBRARIES = ["road", "forest", "fd", "with_dbc", "witnessed"]
+LIBRARIES = ["road", "forest", "fd", "with_dbc", "witnessed", "with_policy"]
 
 
 @pytest.fixture(params=LIBRARIES)

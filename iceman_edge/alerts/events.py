@@ -27,6 +27,8 @@ HEALTH_SEVERITY = {
     "bus_active": NOTICE,
     "clock_step": WARNING,
     "incident_grew": WARNING,
+    "workshop_started": WARNING,
+    "workshop_ended": NOTICE,
     "reloaded": NOTICE,
     "reload_failed": ERROR,
     "sink_blocked": ERROR,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iceman_edge.checks.check import VISIT
 from iceman_edge.checks.findings import UNKNOWN_ID
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.frames import SECOND
@@ -18,6 +19,7 @@ from iceman_edge.levels import LIKELY_FALSE_ALARM, NAMES
 
 QUIET = 2 * SECOND  # an incident ends after this long without a flagged frame
 SUBJECT_QUIET = 5 * SECOND  # or this long, if it has a subject: a tester's session lasts as long
+VISIT_QUIET = 300 * SECOND  # or this long, if that is a visit: a person is at work
 AT_ONCE = 25_000  # any IDs that start within this share an incident
 TOGETHER = 250_000  # and so do unknown ones within this
 WINDOW = 500_000  # rates are counts in this; the first one shows what an incident is like
@@ -69,7 +71,9 @@ def new_groups() -> Groups:
 
 
 def has_ended(subject: int, last: int, now: int) -> bool:
-    return abs(now - last) > (SUBJECT_QUIET if subject else QUIET)
+    return abs(now - last) > (
+        VISIT_QUIET if subject & VISIT else SUBJECT_QUIET if subject else QUIET
+    )
 
 
 _has_ended = inline(has_ended)
@@ -222,6 +226,7 @@ def group(
                 slot.wide > 0 and _is_spreading(slot, now)
             )
             leaves |= settled and checks[row] & ~slot.checks > 0
+            leaves &= subject & VISIT == 0
             slot.checks |= checks[row]
             if not subject and (slot.wide > 0 or key != ids[at, 0]):
                 leaves |= _stands_out(slot, cells, key, checks[row])

@@ -1,5 +1,7 @@
 """Messages that fall silent together, as those of one ECU do, are one incident."""
 
+from collections import deque
+
 from iceman_edge.alerts.incidents import SILENCE, Incident, Member, Update
 from iceman_edge.checks import silence
 from iceman_edge.frames import SECOND
@@ -16,6 +18,7 @@ class Silences:
         self._channel = channel
         self._open: list[Incident] = []
         self._absent: dict[int, tuple[Incident, Member]] = {}
+        self.forced_off: deque[tuple[int, int]] = deque(maxlen=256)  # J1939 addresses, and when
 
     def __bool__(self) -> bool:
         return bool(self._open)
@@ -29,6 +32,9 @@ class Silences:
         subject = (int(message["id"]), bool(message["extended"]), profile.names[index])
         # It stopped at some time in the period after its last frame.
         earliest, latest = heard - TOGETHER, heard + int(message["period"]) + TOGETHER
+        lost = [time for address, time in self.forced_off if address == subject[0] & 0xFF]
+        if subject[1] and any(earliest <= time <= min(latest, now) for time in lost):
+            return  # Its sender's loss is an incident already.
         incident = next((i for i in reversed(self._open) if earliest <= i.start <= latest), None)
         if incident is None:
             reason = silence.reason(profile, index, now - heard)

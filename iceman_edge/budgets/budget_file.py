@@ -3,17 +3,15 @@
 import math
 import os
 import re
-import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from iceman_edge.budgets.budget import EVERY_ID, FREE, ONE_ID, Budget, Rule, SignalBudget
-from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
-from iceman_edge.captures.source import open_source, quote, take_head
+from iceman_edge.budgets.settings import EXTENDED_KEY, Table, at, folded, key_of, reading
+from iceman_edge.captures.source import quote
 from iceman_edge.dbc.database import Signal, group_mask, read_dbc
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
@@ -21,15 +19,9 @@ from iceman_edge.frames import FD_BYTES
 from iceman_edge.profile.keys import message_keys
 from iceman_edge.profile.profile import Profile
 
-MAX_FILE_BYTES = 4 << 20
-
-_EXTENDED = 1 << 31
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1, "\u03bcs": 1}
 _QUANTITY = re.compile(r"(\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) ?(%|[mu\u03bc]?s)?")
-_SETTING = re.compile(r"([^#=\[]+=)([^#]*)(#.*)?")
 _KEYWORD = re.compile(r"\W*(bytes?\d*|timing|epsilon|dbc|id|message|signals)\b", re.IGNORECASE)
-
-Table = dict[str, Any]
 
 
 class _Message(NamedTuple):
@@ -50,60 +42,10 @@ def as_budget(budget: Budget | int | StrPath, names: StrPath | Profile | None = 
         return budget
     if not isinstance(budget, str | os.PathLike):
         return Budget(budget)
-    with open_source(budget) as source:
-        content, _ = take_head(source, lambda head: len(head) > MAX_FILE_BYTES)
-    with _at(source.name):
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"a budget file has at most {MAX_FILE_BYTES:,} bytes")
-        try:
-            table = _folded(tomllib.loads(_tidied(content.decode(errors="replace"))))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not a TOML file: {error}") from error
-        if not table:
-            raise InputError("the file states no budget")
+    with reading(budget, "budget", _KEYWORD) as table:
         if "dbc" in table:
             names = Path(budget).parent / str(table.pop("dbc"))
         return _Reader(names).budget(table)
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error
-
-
-def _tidied(text: str) -> str:
-    """TOML, line for line, from text with a title, semicolons, decimal commas or bare words."""
-    lines, started = [], False
-    for line in map(str.strip, text.split("\n")):
-        remark = line.startswith(("#", ";"))
-        title = set("=[").isdisjoint(line) and not _KEYWORD.match(line)
-        started = started or not (remark or title)
-        if remark or not started:
-            line = ""
-        elif setting := _SETTING.fullmatch(line):
-            value = setting[2].strip("; \t")
-            if value.startswith("["):
-                value = re.sub(r"(?i)(?<![\"'])free", '"free"', value.replace(";", ","))
-                line = f"{setting[1]} {value}"
-            elif set("\"'{").isdisjoint(value):
-                line = f"{setting[1]} '{value}'"
-        lines.append(line.rstrip(";"))
-    return "\n".join(lines)
-
-
-def _folded(table: object) -> Table:
-    """A table with its keys in lower case."""
-    if not isinstance(table, dict):
-        raise InputError(f"expected a table of settings, not {quote(str(table))}")
-    folded: Table = {}
-    for key, value in table.items():
-        if key.casefold() in folded:
-            raise InputError(f"{quote(key)} is given twice")
-        folded[key.casefold()] = value
-    return folded
 
 
 def _quantity(value: object, *units: str) -> tuple[float, str]:
@@ -142,7 +84,7 @@ def _with_settings(rule: Rule, table: Table) -> Rule:
     """`rule`, changed by a table's `bytes`, then by its `byteN` and its `timing`."""
     steps = list(rule.bytes)
     for key, value in sorted(table.items(), key=lambda item: item[0] != "bytes"):
-        with _at(quote(key)):
+        with at(quote(key)):
             if key == "bytes" and isinstance(value, list):
                 if len(value) > FD_BYTES:
                     raise InputError(f"a frame has at most {FD_BYTES} bytes")
@@ -158,12 +100,6 @@ def _with_settings(rule: Rule, table: Table) -> Rule:
             else:
                 rule = replace(rule, timing=_share(value), shift=0)
     return replace(rule, bytes=tuple(steps))
-
-
-def _key_of(text: str) -> int:
-    if not re.fullmatch(r"0x[0-9a-f]{1,8}", text) or int(text, 16) > MAX_EXTENDED_ID:
-        raise InputError("an ID is written in hexadecimal, as 0x316 or 0x0CF00400")
-    return int(text, 16) | _EXTENDED * (len(text) == 10 or int(text, 16) > MAX_STANDARD_ID)
 
 
 def _signal_budget(message: _Message, name: str, value: object) -> SignalBudget:
@@ -188,39 +124,39 @@ class _Reader:
     def budget(self, table: Table) -> Budget:
         default = Budget()
         sections = {kind: table.pop(kind, {}) for kind in ("id", "message")}
-        with _at("'epsilon'"):
+        with at("'epsilon'"):
             epsilon = _share(table.pop("epsilon", default.epsilon))
         common = Rule(0, EVERY_ID, (default.bytes,) * FD_BYTES, default.timing)
         common = _with_settings(common, table)
         rules = {(0, EVERY_ID): common} if len(set(common.bytes)) > 1 else {}
         for kind, section in sections.items():
-            with _at(f"[{kind}]"):
-                entries = _folded(section)
+            with at(f"[{kind}]"):
+                entries = folded(section)
             for name, settings in entries.items():
-                with _at(f"{kind} {quote(name)}"):
-                    for rule in self._rules(kind, name, _folded(settings), common):
+                with at(f"{kind} {quote(name)}"):
+                    for rule in self._rules(kind, name, folded(settings), common):
                         if rules.setdefault((rule.key, rule.mask), rule) is not rule:
                             raise InputError("another table is for the same ID")
         usual = max(common.bytes[::-1], key=common.bytes.count)
         return Budget(usual, common.timing, epsilon, common.shift, tuple(rules.values()))
 
     def _rules(self, kind: str, name: str, settings: Table, common: Rule) -> Iterator[Rule]:
-        signals = _folded(settings.pop("signals", {}))
+        signals = folded(settings.pop("signals", {}))
         rule = _with_settings(common, settings)
         if kind == "message":
             messages = [m for m in self._messages if m.name.casefold() == name]
         elif signals:
-            key = _key_of(name)
+            key = key_of(name)
             known = [m for m in self._messages if key & m.mask == m.key]
             messages = [m._replace(key=key, mask=ONE_ID) for m in known[:1]]
         else:
-            messages = [_Message("", _key_of(name), ONE_ID, (), (0, 0))]
+            messages = [_Message("", key_of(name), ONE_ID, (), (0, 0))]
         if not messages:
             raise InputError("the DBC has no such message")
         for message in messages:
             budgets = []
             for signal, value in signals.items():
-                with _at(f"signal {quote(signal)}"):
+                with at(f"signal {quote(signal)}"):
                     budgets.append(_signal_budget(message, signal, value))
             place = {"key": message.key, "mask": message.mask, "multiplexer": message.multiplexer}
             yield replace(rule, signals=tuple(budgets), **place)  # type: ignore[arg-type]
@@ -240,7 +176,7 @@ class _Reader:
             raise InputError('names need a DBC; put dbc = "FILE" at the top')
         messages = []
         for m in read_dbc(names).messages:
-            mask = _EXTENDED | group_mask(m.id) if m.j1939 else ONE_ID
-            key = (m.id | _EXTENDED * m.extended) & mask
+            mask = EXTENDED_KEY | group_mask(m.id) if m.j1939 else ONE_ID
+            key = (m.id | EXTENDED_KEY * m.extended) & mask
             messages.append(_Message(m.name, key, mask, m.signals, m.multiplexer))
         return messages

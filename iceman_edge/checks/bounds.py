@@ -4,6 +4,8 @@ Where a frame may or may not be accepted, both outcomes are kept. So the bounds 
 done to earlier frames too.
 """
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,9 +13,10 @@ from iceman_edge.checks import tracker
 from iceman_edge.checks.check import MOST, Boxes, Payloads, States, Tables
 from iceman_edge.checks.clock import bound_blur
 from iceman_edge.checks.passing import borrowed
-from iceman_edge.checks.registry import BOUNDED_FRAME, CHECKS, FEATURES, new_state
+from iceman_edge.checks.registry import BOUNDED_FRAME, CHECKS, FEATURES, FIXED_LEVELS, new_state
 from iceman_edge.checks.reordering import Reach, influenced
 from iceman_edge.checks.tracker import Headers, Tracker, begin, in_turn
+from iceman_edge.checks.widening import Bounds
 from iceman_edge.frames import Frames
 from iceman_edge.jit import kernel
 
@@ -43,7 +46,24 @@ def bound_features(
             if check.narrow:
                 ends = (end.view(_ROW)[:, 0] for end in (low, high))
                 check.narrow(tables, Boxes(frames, indices, reach, next(ends), next(ends), *sure))
+    _widen(tables, frames, indices, reach, rows, (low, high))
     return low, high
+
+
+def _widen(
+    tables: Tables,
+    frames: Frames,
+    indices: np.ndarray,
+    reach: Reach,
+    rows: np.ndarray,
+    ends: tuple[np.ndarray, np.ndarray],
+) -> None:
+    exact = ~influenced(frames, np.zeros_like(indices), reach, np.zeros((0, 2), np.intp))
+    for end, place in product(ends, map(FEATURES.index, FIXED_LEVELS)):
+        end[exact, place] = rows[exact, place]
+    low, high = (end.view(_ROW)[:, 0] for end in ends)
+    for widen in filter(None, (check.widen for check in CHECKS)):
+        widen(tables, Bounds(frames, indices, reach, low, high, exact))
 
 
 @kernel

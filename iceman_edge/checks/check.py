@@ -11,6 +11,7 @@ from iceman_edge.jit import inline
 MOST = 15  # no feature is larger
 NO_MESSAGE = -1
 NEVER = 2**31 - 1
+VISIT = 1 << 30  # in a `subject`: it is one incident through long pauses and changes of pace
 
 # `registry` makes these two named tuples of record arrays, each with one field for each table.
 Tables: TypeAlias = Any
@@ -87,11 +88,13 @@ class Check:
     name: str
     version: int
     features: Mapping[str, str] = field(default_factory=dict)  # with their meanings
+    levels: Mapping[str, int] = field(default_factory=dict)  # of features that are not fitted
     columns: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)
     runs: Mapping[str, Run] = field(default_factory=dict)
     state: Mapping[str, Mapping[str, Slot]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()  # notes that are true or false
+    small_notes: tuple[str, ...] = ()  # those of `notes` that fit a byte of the C's stack
 
     # Each stage runs for all checks, in their order, before the next. `learn` observes clean
     # traffic, `derive` sets margins from observations alone, and `refine` may run the tracker.
@@ -103,6 +106,7 @@ class Check:
 
     # `screen` sees every frame, and the others those that are still `frame.tracked` after it.
     screen: Step | None = None
+    judge: Step | None = None  # sees every frame after that, but not on intervals: see `widen`
     measure: Step | None = None
     update: Step | None = None
 
@@ -115,11 +119,13 @@ class Check:
     reads: Callable[[Tables], np.ndarray] | None = None  # rows of (reader, source) messages
     narrow: Callable[[Tables, Boxes], None] | None = None  # may then tighten those ranges
 
+    widen: Callable[[Tables, Any], None] | None = None  # has the last word on `widening.Bounds`
     describe: Callable[[Any], list[str]] | None = None  # what it found in a `wording.Sighting`
     why_off: Callable[[Tables], np.ndarray] | None = None  # for each message; "" where it is on
 
     # Its C is firmware_templates/checks/NAME.c.j2. An `optional` one is left out if off everywhere.
     optional: bool = False
+    is_used: Callable[[Tables], bool] | None = None  # decides that, if it is not by message
     c_bytes: int = 0  # of code, on the target that needs most
     c_arrays: Callable[[Tables], Mapping[str, np.ndarray]] | None = None
 

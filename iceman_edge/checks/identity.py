@@ -51,7 +51,8 @@ def screen(tables: Tables, state: State, frame: Frame, payload: Payload) -> None
 
 def describe(seen: Sighting) -> list[str]:
     crowd = ", in a burst of unknown IDs" if seen.frame.crowding else ""
-    return [f"is not an ID known on this bus{crowd}"] if seen.frame.unknown_id else []
+    unexplained = seen.frame.unknown_id and not seen.frame.finding
+    return [f"is not an ID known on this bus{crowd}"] if unexplained else []
 
 
 def is_valid(tables: Tables) -> bool:

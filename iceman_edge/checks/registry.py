@@ -12,15 +12,20 @@ from iceman_edge.checks import (
     checksum,
     clock,
     counter,
+    diagnostics,
     doubling,
+    exemptions,
     history,
     identity,
+    j1939,
     length,
     limits,
     multiplexer,
     noise,
     payload,
+    permits,
     schedule,
+    sessions,
     signals,
     silence,
 )
@@ -29,6 +34,10 @@ from iceman_edge.checks.check import Check, State, States, Tables
 # A check may read the columns and notes of those before it, and in `update` those of any.
 CHECKS: tuple[Check, ...] = (
     identity.CHECK,
+    sessions.CHECK,
+    diagnostics.CHECK,
+    j1939.CHECK,
+    permits.CHECK,
     length.CHECK,
     history.CHECK,
     clock.CHECK,
@@ -40,6 +49,7 @@ CHECKS: tuple[Check, ...] = (
     checksum.CHECK,
     limits.CHECK,
     noise.CHECK,
+    exemptions.CHECK,
     acceptance.CHECK,
     signals.CHECK,
     silence.CHECK,
@@ -62,6 +72,7 @@ def by_table(parts: Iterable[Mapping[str, Mapping[str, T]]]) -> dict[str, dict[s
 
 MEANINGS = joined(check.features for check in CHECKS)
 FEATURES = tuple(MEANINGS)
+FIXED_LEVELS = joined(check.levels for check in CHECKS)
 COLUMNS = by_table(check.columns for check in CHECKS)
 RUNS = joined(check.runs for check in CHECKS)
 SLOTS = by_table(check.state for check in CHECKS)
@@ -101,13 +112,20 @@ def blank(table: str, rows: int) -> np.ndarray:
     return np.array([defaults], [(name, "<i4") for name in columns]).repeat(rows)
 
 
+def rows_in(tables: Tables, table: str) -> int:
+    """Also of a table that has only state, and no columns."""
+    if table in COLUMNS:
+        return len(getattr(tables, table))
+    return int(getattr(tables, RUNS[table].owner)[RUNS[table].length].sum())
+
+
 def new_state(tables: Tables, bounded: bool = False) -> State:
     def records(table: str) -> np.ndarray:
         fields = [(name, "i4" if s.most <= 0xFFFF else "i8") for name, s in SLOTS[table].items()]
         fields += [
             (n, "i8") for check in CHECKS for n in check.bound_state.get(table, ()) * bounded
         ]
-        return np.zeros(len(getattr(tables, table)), np.dtype(fields, align=True))
+        return np.zeros(rows_in(tables, table), np.dtype(fields, align=True))
 
     return StateTuple(*map(records, SLOTS))
 

@@ -11,7 +11,7 @@ from iceman_edge.checks.check import Frame, Payload, State, Tables, fixed
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.checks.registry import CHECKS, FEATURES, FRAME
 from iceman_edge.frames import Frames
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline, inner, kernel
 
 # Time, channel, flags, ID and length: of one frame, and as columns.
 Header = tuple[int, int, int, int, int]
@@ -35,6 +35,7 @@ def in_turn(steps: Sequence[Any]) -> Any:
 
 
 _screen = in_turn([check.screen for check in CHECKS])
+_judge = in_turn([check.judge for check in CHECKS])
 _follow = in_turn([*(check.measure for check in CHECKS), *(check.update for check in CHECKS)])
 
 
@@ -52,14 +53,15 @@ def begin(frame: Frame, words: np.ndarray, index: int, timed: bool, header: Head
     frame.message, frame.timed = index, timed
 
 
-@inline
+@inner
 def screen(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     _screen(tables, state, frame, payload)
 
 
-@inline
+@inner
 def follow(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     """Measure a frame that was screened, and update the state."""
+    _judge(tables, state, frame, payload)
     if frame.tracked:
         _follow(tables, state, frame, payload)
 

@@ -1,7 +1,7 @@
 """What the checks learn from, and the tables that they fill."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,17 @@ class Traffic:
     timed: np.ndarray  # per stretch
     ticks: np.ndarray  # per stretch: the step of its clock, if that is coarse; else 0
     messages: list[Sent]
+
+    def withhold(self, index: int) -> None:
+        """Leave later checks nothing to learn of a message, because a protocol judges it."""
+        sent = self.messages[index]
+        none: Any = {k: own[:0] for k, own in sent._asdict().items() if type(own) is np.ndarray}
+        declared = sent.declared and replace(
+            sent.declared, length=0, period=0, signals=(), multiplexer=(0, 0), limits=()
+        )
+        self.messages[index] = sent._replace(
+            **none | {"data": sent.data[:0, :0]}, declared=declared
+        )
 
 
 class Draft:

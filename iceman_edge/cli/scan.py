@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, REPORT, "--html", help="write a report as one page")
     add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
     add("--continuous", action="store_true", help="the files are pieces of one log, oldest first")
+    add("--workshop", action="store_true", help="expect diagnostics, and record them at level 3")
     add_map_argument(parser)
     add("--jobs", type=int, metavar="N", help="scan N files at once; -1 for one on each core")
     add("--dask", metavar="ADDRESS", help="scan on the workers of this Dask scheduler")
@@ -82,7 +83,9 @@ def run(args: argparse.Namespace) -> int:
     if args.levels == "-" and args.jsonl:
         raise InputError("--levels - and --jsonl cannot share standard output")
     detector = Detector.load(args.detector)
-    scanner = Scanner(detector, read_options(args), dict(args.map), bool(args.html))
+    if args.workshop:
+        detector.require_workshop_mode()
+    scanner = Scanner(detector, read_options(args), dict(args.map), bool(args.html), args.workshop)
     noun = "flow" if detector.features.kind == "flow" else "frame"
     text = sys.stderr if args.jsonl or args.levels == "-" else sys.stdout
     args.stopping.finishes = bool(args.levels or args.html)

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("captures", nargs="+", metavar="CAPTURE", help="clean or labelled traffic, or flow tables")
     add("--dbc", metavar="FILE", help="a DBC, ARXML, KCD or SYM file, for names and bounds")
+    add("--policy", metavar="FILE", help="the IDs, rates and diagnostic services that you allow")
     add(
         "--features",
         choices=["bus", "frame"],
@@ -43,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
 
     names = ("dbc", "features", "model", "trees", "depth", "false_alarms", "max_flash", "max_ram")
     choices = {name: getattr(args, name) for name in names}
+    choices["policy"] = args.policy
     detector = train(args.captures, **choices, keep_all=args.keep_all, **hardening_options(args))
     detector.save(args.output)
     print_detector(detector, args.json)

@@ -10,6 +10,7 @@ from iceman_edge.gateway.channel import SILENCE_SECONDS
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.outputs import KEEP_MEGABYTES, LOCAL_SYSLOG, Outputs
 from iceman_edge.gateway.service import BUFFER_BYTES, Gateway, as_process
+from iceman_edge.gateway.workshop import WORKSHOP_MINUTES
 from iceman_edge.overwriting import EVENTS, LEVELS
 
 EXAMPLE = "iceman watch car.iceman -i socketcan -c can0 --jsonl alerts.jsonl"
@@ -41,6 +42,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="BYTES",
         help="SocketCAN's receive buffer (default: %(default)d)",
     )
+    add = parser.add_argument_group(
+        "workshop mode (SIGUSR1 enters it, SIGUSR2 leaves)"
+    ).add_argument
+    add("--workshop", action="store_true", help="begin by recording diagnostics at level 3")
+    add(
+        "--workshop-minutes",
+        type=float,
+        default=WORKSHOP_MINUTES,
+        metavar="N",
+        help="it ends by itself after so long (default: %(default)g)",
+    )
     add = parser.add_argument_group("sinks").add_argument
     add("--json", action="store_true", help="print JSON Lines, not text")
     add(
@@ -65,7 +77,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     buses, filters = bus_settings(args), Filters(args.filter)
-    gateway = Gateway(args.detector, buses, dict(args.map), filters, args.silence, args.buffer)
+    settings = (args.silence, args.buffer, args.workshop_minutes, args.workshop)
+    gateway = Gateway(args.detector, buses, dict(args.map), filters, *settings)
     outputs = Outputs(
         args.json, args.jsonl, args.syslog, args.metrics, args.levels, args.keep, args.keep_limit
     )

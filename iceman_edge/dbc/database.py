@@ -154,12 +154,15 @@ def _declare(message: "SourceMessage", j1939: bool, flaws: list[str]) -> Declare
     )
 
 
+def bits_of(start: int, length: int, little_endian: bool) -> tuple[int, ...]:
+    """`Signal.bits`, from a position as a DBC gives it."""
+    if little_endian:
+        return tuple(range(start, start + length))
+    return tuple(((start ^ 7) + k) ^ 7 for k in reversed(range(length)))
+
+
 def _signal(source: "SourceSignal") -> Signal:
-    if source.byte_order == "little_endian":
-        bits = tuple(range(source.start, source.start + source.length))
-    else:
-        first = source.start ^ 7
-        bits = tuple((first + k) ^ 7 for k in reversed(range(source.length)))
+    bits = bits_of(source.start, source.length, source.byte_order == "little_endian")
     mux_values = tuple(source.multiplexer_ids or ())
     scale, offset, unit = float(source.scale), float(source.offset), source.unit or ""
     return Signal(source.name, bits, source.is_signed, scale, mux_values, offset, unit)

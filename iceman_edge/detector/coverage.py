@@ -7,6 +7,7 @@ import numpy as np
 from iceman_edge.checks.registry import CHECKS
 from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND
+from iceman_edge.policy.wording import protocols_of, with_protocols
 from iceman_edge.profile.profile import Profile
 
 LEAST_FRAMES, LEAST_SECONDS = 20, 3
@@ -24,9 +25,11 @@ def coverage(profile: Profile) -> list[dict[str, Any]]:
             reasons[check.name] = check.why_off(profile.tables).tolist()
         elif check.features:
             reasons[check.name] = [""] * len(messages)
+    reasons = with_protocols(profile.tables, reasons)
     lasted = messages["frames"].astype(np.int64) * messages["period"]
     brief = (messages["cyclic"] > 0) & (lasted < LEAST_SECONDS * SECOND)
     doubtful = counted & ((messages["frames"] < LEAST_FRAMES) | brief)
+    doubtful &= protocols_of(profile.tables) == ""
     return [
         {
             "frames": int(frames) if counted else None,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.budgets.budget import Budget
+from iceman_edge.checks import sessions
 from iceman_edge.detector import container
 from iceman_edge.detector.features import KINDS, Data, Features
 from iceman_edge.detector.migration import migrated
@@ -59,6 +60,11 @@ class Detector:
     def monitor(self, channel_map: Mapping[str, str] | None = None) -> Monitor:
         """A new run over a stream of frames. See `ChannelMatcher` for `channel_map`."""
         return Monitor(self.features, self.grader, channel_map)
+
+    def require_workshop_mode(self) -> None:
+        profile = self.features.profile
+        if not (profile and sessions.is_used(profile.tables)):
+            raise InputError("workshop mode needs the bus features, trained by this version")
 
     def save(self, path: StrPath) -> None:
         content = self._content()

@@ -14,6 +14,7 @@ import numpy as np
 
 from iceman_edge.alerts.wording import counted
 from iceman_edge.checks.check import MOST
+from iceman_edge.checks.exemptions import OFF_SIGNALS
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.checks.signals.catalogue import Followed, Listed, factors_of, witnesses_of
 from iceman_edge.checks.signals.following import widening
@@ -84,6 +85,8 @@ def guarantees(profile: Profile, report: Mapping[str, Any]) -> Iterator[Guarante
         return
     for row in np.flatnonzero(profile.tables.signals["relations"]).tolist():
         signal = Followed(profile, row)
+        if profile.tables.messages["exempt"][signal.message] & OFF_SIGNALS:
+            continue
         record = signal.signal
         excess = max(-(-(grades.mismatch - 1 << 16) // max(record.scale, 1)), 1)
         longer = -(-(grades.duration - 1 << 12) // max(record.time_scale, 1))

@@ -19,6 +19,7 @@ from iceman_edge.regions.grader import Grader
 from iceman_edge.validation import checked
 
 _ADVANCE_EVERY = 10_000  # how often single frames let open incidents expire
+_WORKSHOP = "it was scanned in workshop mode, so diagnostic commands and sweeps are only level 3"
 
 
 class Monitor:
@@ -39,6 +40,7 @@ class Monitor:
         self._reporter = Reporter(self._scorer, self._profile)
         self._number_of: dict[str, int] = {}
         self._advanced = 0
+        self._workshop = False
 
     @property
     def clock_jumps(self) -> int:
@@ -97,6 +99,12 @@ class Monitor:
         """Start each schedule afresh, because frames were lost or the bus was away."""
         self._scorer.reset()
 
+    def workshop(self, on: bool = True) -> None:
+        """Whether diagnostics are expected: commands and sweeps are then level 3."""
+        self._workshop = on
+        if self._profile:
+            self._scorer.state.channels["workshop"] = on
+
     def take_over(self, old: "Monitor") -> None:
         """Go on from what a monitor of another detector knew of the same bus."""
         if self._profile and old._profile:
@@ -115,7 +123,7 @@ class Monitor:
 
     def caveats(self, timed: bool, longest: int) -> list[str]:
         """What went unchecked, given whether the frames had times and the longest of them."""
-        return self._scorer.caveats(timed, longest)
+        return self._scorer.caveats(timed, longest) + [_WORKSHOP] * self._workshop
 
     def _numbers_of(self, names: tuple[str, ...]) -> NDArray[np.int16]:
         if self._matcher:

@@ -10,6 +10,7 @@ from iceman_edge.alerts.faults import Faults
 from iceman_edge.alerts.incidents import FRAMES, Flagged, Grouper, Incident, Update
 from iceman_edge.alerts.silences import Silences
 from iceman_edge.checks import silence
+from iceman_edge.checks.sessions import FORCED_OFF
 from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.scorers import Scored, Scorer
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
@@ -57,11 +58,13 @@ class Reporter:
         def clock(rows: Any) -> Any:
             return frames.time[rows] if frames.timed else UNTIMED_SPACING * positions(rows)
 
+        flagged = np.flatnonzero(update.levels > 0)
+        for at in self._forced_off(scored.notes):
+            self._note_loss(frames.channels[frames.channel[flagged[at]]], scored.notes[at])
         for kind, at, index, heard in scored.events.tolist():
             row = at if places is None else places[at]
             where = (frames.channels[frames.channel[row]], frames.time.item(row))
             self._on_event(kind, *where, int(positions(row)), index, heard, update)
-        flagged = np.flatnonzero(update.levels > 0)
         errors = flagged[:0] if kept is None else np.flatnonzero(frames.flags & ERROR)
         for channel, name in enumerate(frames.channels):
             last = frames.channel.tobytes().rfind(channel)
@@ -92,6 +95,8 @@ class Reporter:
 
         for kind, _, index, heard in scored.events.tolist():
             self._on_event(kind, channel, time, self.position, index, heard, update)
+        if len(self._forced_off(scored.notes)):
+            self._note_loss(channel, scored.notes[0])
         if len(scored.notes):
             clock, keys = np.array([time]), np.array([(flags & EXTENDED) << 31 | identifier])
             flagged = Flagged(clock, update.levels, keys, *self._scorer.findings(scored.notes))
@@ -114,6 +119,12 @@ class Reporter:
         self.busy.clear()
         owns = self._channels.values()
         return [incident for own in owns for incident in own.expire(None) + own.silences.finish()]
+
+    def _forced_off(self, notes: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(notes["finding"] == FORCED_OFF if self._profile else [])
+
+    def _note_loss(self, channel: str, note: np.void) -> None:
+        self._of(channel).silences.forced_off.append((int(note["service"]), int(note["time"])))
 
     def _of(self, channel: str) -> _Open:
         return self._channels.get(channel) or self._channels.setdefault(channel, _Open(channel))

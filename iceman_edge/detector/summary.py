@@ -7,6 +7,7 @@ from iceman_edge.detector.coverage import coverage, format_coverage
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.guarantee import describe_signals, signal_lines
 from iceman_edge.errors import InputError, printable
+from iceman_edge.policy.wording import policy_lines, protocol_lines
 from iceman_edge.profile.profile import Profile
 
 _CONFLICTS_SHOWN = 3
@@ -43,6 +44,8 @@ def _profile(profile: Profile) -> dict[str, Any]:
     messages = profile.tables.messages
     return {
         "timed": profile.timed,
+        "policy": profile.policy,
+        "protocols": protocol_lines(profile),
         "messages": [
             {
                 "channel": profile.channels[message["channel"]],
@@ -66,6 +69,8 @@ def format_summary(detector: Detector, each_message: bool = False) -> str:
         ("Detector", summary["hash"][:16]),
         *([("Bus", line) for line in _bus(summary["profile"])] if summary["profile"] else []),
         *signal_lines(summary["signals"]),
+        *[("Protocols", line) for line in (summary["profile"] or {}).get("protocols", [])],
+        *[("Policy", line) for line in policy_lines((summary["profile"] or {}).get("policy", {}))],
         (
             "Ensemble",
             f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}, "
@@ -165,6 +170,10 @@ def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
             f"{conflict['rows']:,} x {_row(conflict['attack'])} -> {_row(conflict['clean'])}",
         )
         for conflict in hardening.get("conflicts", [])[:_CONFLICTS_SHOWN]
+    ]
+    lines += [
+        ("Not trusted", f"{seen['reason']} [{counted(seen['frames'], 'frame')} in training]")
+        for seen in summary.get("untrusted", [])
     ]
     if summary["calibration"]:
         lines += [("False alarms", line) for line in _calibration(summary["calibration"])]

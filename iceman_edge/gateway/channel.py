@@ -21,6 +21,7 @@ from iceman_edge.gateway.clock import HOST_STEP, Calendar, Clock
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.growth import Growth
 from iceman_edge.gateway.throttle import Throttle
+from iceman_edge.gateway.workshop import change
 from iceman_edge.jit import kernel, wide
 from iceman_edge.levels import BENIGN
 
@@ -48,6 +49,7 @@ class Channel:
         self._monitor.filter_by(self._filters.passes)
         self._throttle, self._clock, self._calendar = Throttle(emit), Clock(), Calendar()
         self._alive, self._growth = monotonic(), Growth(emit)
+        self._workshop_until = 0.0
         self._levels = np.zeros(0, np.uint8)  # of the last batch
         self._totals = self.counts.levels.data  # Indexing an array takes several times as long.
         self._lock = threading.RLock()
@@ -56,6 +58,7 @@ class Channel:
         """Take a batch of this channel's frames."""
         with self._lock:
             self._check_host_clock()
+            self._check_workshop()
             while len(frames):
                 plain = self._plain_frames(frames)
                 if plain == len(frames):
@@ -108,6 +111,7 @@ class Channel:
             or not 0 <= time - clock.last < HOST_STEP
             or clock.awaited_step
             or counts.state != "active"
+            or (self._workshop_until and monotonic() >= self._workshop_until)
         ):
             self._process_batch([message], [time], step)
             return self._levels.item()
@@ -127,6 +131,7 @@ class Channel:
         """No frame is waiting."""
         with self._lock:
             self._check_host_clock()
+            self._check_workshop()
             if self._clock.awaited_step:
                 self._clock.last, self._clock.awaited_step = None, 0
                 self._publish(self._monitor.finish())
@@ -134,6 +139,19 @@ class Channel:
                 self._publish(self._monitor.tick(self._clock.now()))
             self._check_silence()
             self._throttle.release()
+
+    def workshop(self, deadline: float) -> None:
+        """Expect diagnostics until then, on the monotonic clock. A time that has passed ends it."""
+        with self._lock:
+            deadline *= deadline > monotonic()
+            if deadline or self._workshop_until:
+                self._workshop_until = deadline
+                self._monitor.workshop(bool(deadline))
+                self._emit(change(self.counts.channel, deadline))
+
+    def _check_workshop(self) -> None:
+        if self._workshop_until and monotonic() >= self._workshop_until:
+            self.workshop(0)
 
     def lost(self, count: int) -> None:
         """So many frames were dropped after the last one processed."""
@@ -165,6 +183,7 @@ class Channel:
         with self._lock:
             self._publish(self._monitor.finish())
             monitor.take_over(self._monitor)
+            monitor.workshop(bool(self._workshop_until))
             monitor.filter_by(self._filters.passes)
             self._monitor, self._hash = monitor, detector.hash
 

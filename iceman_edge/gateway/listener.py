@@ -12,6 +12,7 @@ from iceman_edge.detector.detector import Detector
 from iceman_edge.gateway.buses import cause
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
 from iceman_edge.gateway.fitting import rehearse, rehearse_single
+from iceman_edge.gateway.workshop import WORKSHOP_MINUTES, deadline_after
 
 IDLE_SECONDS = 0.25
 
@@ -38,7 +39,7 @@ class Listener(can.Listener):
         self._detector, self._on_alert, self._on_health = detector, on_alert, on_health
         self._map, self._silence = dict(channel_map or {}), silence
         self._channels: dict[object, Channel] = {}
-        self._failed_early = False
+        self._failed_early, self._workshop_until = False, 0.0
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_time, name="iceman", daemon=True).start()
@@ -53,6 +54,14 @@ class Listener(can.Listener):
         with self._lock:
             channel = self._channels.get(message.channel) or self._add(message.channel)
             return channel.score(message)
+
+    def workshop(self, minutes: float = WORKSHOP_MINUTES) -> None:
+        """Record diagnostics at level 3 for so long, from now. 0 ends it."""
+        self._detector.require_workshop_mode()
+        with self._lock:
+            self._workshop_until = deadline_after(minutes)
+            for channel in self._channels.values():
+                channel.workshop(self._workshop_until)
 
     def on_message_received(self, msg: can.Message) -> None:
         self.score(msg)
@@ -85,6 +94,7 @@ class Listener(can.Listener):
         name = str(key) if str(key) in self._map else spelling.names[0]
         rehearse(self._detector, [*(counts.channel for counts in self.counts), name], self._map)
         channel = Channel(name, self._detector, self._map, self._emit, silence=self._silence)
+        channel.workshop(self._workshop_until)
         return self._channels.setdefault(key, channel)
 
     def _emit(self, item: Event | Scored) -> None:

@@ -22,6 +22,7 @@ from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
 from iceman_edge.gateway.filters import Filters
 from iceman_edge.gateway.fitting import rehearse, rehearse_single
 from iceman_edge.gateway.sources import Source, SourceLost, open_source
+from iceman_edge.gateway.workshop import WORKSHOP_MINUTES, deadline_after
 
 BUFFER_BYTES = 16 << 20
 POLL_SECONDS = 0.1
@@ -29,7 +30,7 @@ CHECK_SECONDS = 0.25
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 5.0
 # How long a stop waits for frames that have already arrived. A flood never ends by itself.
 DRAIN_SECONDS = 5.0
-RELOAD, STOP = "reload", "stop"
+RELOAD, STOP, ENTER_WORKSHOP, LEAVE_WORKSHOP = "reload", "stop", "enter", "leave"
 
 
 class Receiver(threading.Thread):
@@ -94,7 +95,11 @@ class Gateway:
         filters: Filters | None = None,
         silence: float = SILENCE_SECONDS,
         buffer: int = BUFFER_BYTES,
+        workshop_minutes: float = WORKSHOP_MINUTES,
+        workshop: bool = False,
     ) -> None:
+        deadline_after(workshop_minutes)
+        self._workshop_minutes, self._begins_in_workshop = workshop_minutes, workshop
         if not silence > 0:
             raise InputError("--silence must be above zero")
         if not 0 < buffer < 1 << 30:
@@ -104,6 +109,8 @@ class Gateway:
         check_map(self._map, self._names)
         loaded = self._load()
         self._hash = loaded.hash
+        if workshop:
+            loaded.require_workshop_mode()
         self.dispatcher = Dispatcher()
         self.channels = [
             Channel(name, loaded, self._map, self.dispatcher.emit, filters, silence)
@@ -117,6 +124,16 @@ class Gateway:
 
     def stop(self) -> None:
         self._requests.put(STOP)
+
+    def enter_workshop(self) -> None:
+        self._requests.put(ENTER_WORKSHOP)
+
+    def leave_workshop(self) -> None:
+        self._requests.put(LEAVE_WORKSHOP)
+
+    def _set_workshop(self, on: bool) -> None:
+        for channel in self.channels:
+            channel.workshop(deadline_after(self._workshop_minutes * on))
 
     def open(self, bus: BusSettings, channel: Channel) -> Source:
         return open_source(bus, self._buffer, channel)
@@ -132,6 +149,7 @@ class Gateway:
                     opened.callback(receivers[-1].close)
                 opened.pop_all()
             self._announce("started", f"watching {', '.join(self._names)} with")
+            self._set_workshop(self._begins_in_workshop)
             for receiver in receivers:
                 receiver.start()
             stack.callback(self._finish, receivers)
@@ -148,6 +166,8 @@ class Gateway:
                 return
             if request == RELOAD:
                 self._reload()
+            elif request:
+                self._set_workshop(request == ENTER_WORKSHOP)
             for receiver in receivers:
                 if receiver.crash:
                     raise receiver.crash
@@ -211,6 +231,7 @@ class Gateway:
 def as_process(gateway: Gateway) -> Iterator[None]:
     """Give this process over to a gateway: SIGHUP reloads it, SIGTERM and Ctrl-C stop it."""
     actions = {"SIGHUP": gateway.reload, "SIGINT": gateway.stop, "SIGTERM": gateway.stop}
+    actions |= {"SIGUSR1": gateway.enter_workshop, "SIGUSR2": gateway.leave_workshop}
     with ExitStack() as stack:
         for name, action in actions.items():
             if number := getattr(signal, name, None):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.checks import registry
 from iceman_edge.checks.check import NO_MESSAGE, Tables
+from iceman_edge.checks.j1939.sentences import origin
 from iceman_edge.checks.registry import CHECKS, COLUMNS, RUNS
 from iceman_edge.checks.traffic import firsts
 from iceman_edge.checks.wording import Sighting, plain
@@ -36,6 +37,7 @@ class Profile:
     names: tuple[str, ...]
     signals: tuple[tuple[Signal, ...], ...]
     checks: Mapping[str, Any] = field(default_factory=_todays_checks)
+    policy: Mapping[str, Any] = field(default_factory=dict)  # as written; `tables` enforce it
 
     @cached_property
     def directory(self) -> NDArray[np.int64]:
@@ -83,7 +85,12 @@ class Profile:
     def subject(self, index: int) -> str:
         """A message as the user knows it: 0x316 EMS1."""
         message = self.tables.messages[index]
-        return f"{format_id(message['id'], message['extended'])} {self.names[index]}".rstrip()
+        known = (int(message["channel"]), int(message["id"]), bool(message["extended"]))
+        return self._spelled(*known, self.names[index])
+
+    def _spelled(self, channel: int, identifier: int, extended: bool, name: str = "") -> str:
+        group = origin(self.tables, channel, identifier, extended)
+        return " ".join(filter(None, (format_id(identifier, extended), name, group)))
 
     def sighting(self, record: np.void, payload: bytes) -> Sighting:
         frame = plain(record)
@@ -99,7 +106,8 @@ class Profile:
     def reason(self, record: np.void, payload: bytes) -> str:
         """Why a frame was flagged."""
         if (index := int(record["message"])) == NO_MESSAGE:
-            subject = format_id(record["id"], record["flags"] & EXTENDED)
+            extended = bool(record["flags"] & EXTENDED)
+            subject = self._spelled(int(record["channel"]), int(record["id"]), extended)
         else:
             subject = self.subject(index)
         findings = "; ".join(self.findings(record, payload))
@@ -114,7 +122,7 @@ class Profile:
     def texts(self) -> dict[str, Any]:
         signals = [[asdict(signal) for signal in group] for group in self.signals]
         named = {"channels": self.channels, "message_names": self.names, "signals": signals}
-        return named | {"checks": self.checks}
+        return named | {"checks": self.checks, "policy": self.policy}
 
     @classmethod
     def restore(cls, arrays: Mapping[str, np.ndarray], texts: dict[str, Any]) -> "Profile":
@@ -132,7 +140,8 @@ class Profile:
         _require(len(names) == len(signals) == len(tables.messages), "names")
         _require(len(set(channels)) == len(channels) <= MAX_CHANNELS, "channels")
         _check_links(tables, len(channels))
-        return cls(tables, channels, names, signals, texts["checks"])
+        _require(isinstance(policy := texts.get("policy", {}), dict), "policy's settings")
+        return cls(tables, channels, names, signals, texts["checks"], policy)
 
 
 def _require(holds: object, what: str) -> None:
@@ -179,6 +188,6 @@ def _check_links(tables: Tables, channels: int) -> None:
     for table, run in RUNS.items():
         owner = getattr(tables, run.owner)
         _require(owner[run.first] == firsts(owner[run.length]), table)
-        _require(owner[run.length].sum() == len(getattr(tables, table)), table)
+        _require(owner[run.length].sum() == registry.rows_in(tables, table), table)
     for check in CHECKS:
         _require(not check.is_valid or check.is_valid(tables), f"tables of the {check.name} check")

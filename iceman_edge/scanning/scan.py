@@ -101,6 +101,7 @@ class Scanner:
     options: ReadOptions = DEFAULTS
     channel_map: Mapping[str, str] | None = None
     surveys: bool = False
+    workshop: bool = False
 
     def scan(
         self,
@@ -122,7 +123,10 @@ class Scanner:
             from iceman_edge.evaluation.survey import Collector
 
             collector = Collector(self.detector, name, self.channel_map)
-        return Log(None if flows else self.detector.monitor(self.channel_map), collector)
+        monitor = None if flows else self.detector.monitor(self.channel_map)
+        if monitor:
+            monitor.workshop(self.workshop)
+        return Log(monitor, collector)
 
     def scan_piece(
         self,

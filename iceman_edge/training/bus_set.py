@@ -23,6 +23,8 @@ from iceman_edge.detector.features import BusFeatures
 from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, Frames
+from iceman_edge.policy.applying import with_policy
+from iceman_edge.policy.policy import Policy
 from iceman_edge.profile.learning import learn_profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
@@ -69,6 +71,7 @@ def bus_set(
     budget: Budget,
     random: np.random.Generator,
     move_clean: bool,
+    policy: Policy | None = None,
 ) -> TrainingSet:
     """With `move_clean`, a sample of the clean rows has budget boxes too."""
     parts = list(map(clean_part, captures))
@@ -88,12 +91,12 @@ def bus_set(
         )
     folds = []
     with progress("Learning the bus", FOLDS + 1) as advance:
-        whole = BusFeatures(learn_profile(clean, dbc))
+        whole = BusFeatures(with_policy(learn_profile(clean, dbc), policy))
         advance(1)
         for fold in (dealt := deal([len(frames) for frames in parts])):
             blocks = _cut(parts, fold)
             rest = _cut(parts, [piece for other in dealt if other is not fold for piece in other])
-            features = BusFeatures(learn_profile(rest, dbc))
+            features = BusFeatures(with_policy(learn_profile(rest, dbc), policy, partial=True))
             rows = np.concatenate([features.rows(block) for block in blocks])
             strangers = rows[:, _UNKNOWN_ID] == STRANGER
             made_up = [

@@ -21,6 +21,7 @@ from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
+from iceman_edge.policy.policy import read_policy
 from iceman_edge.progress import progress
 from iceman_edge.regions import rules
 from iceman_edge.regions.certificate import certify
@@ -31,6 +32,8 @@ from iceman_edge.regions.table import MAX_BOXES
 from iceman_edge.training import columns as model_columns
 from iceman_edge.training.bus_set import bus_set, by_evidence
 from iceman_edge.training.calibration import calibrate, measure
+from iceman_edge.training.distrust import untrusted
+from iceman_edge.training.fixed_levels import are_learned, with_fixed_levels
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.row_sets import flow_set, frame_set
 from iceman_edge.training.screening import screened
@@ -50,6 +53,7 @@ def train(
     captures: Source | Iterable[Source],
     *,
     dbc: StrPath | None = None,
+    policy: StrPath | None = None,
     model: str = "xgboost",
     features: str = "bus",
     budget: Budget | int | StrPath = Budget(),
@@ -76,17 +80,19 @@ def train(
         raise InputError("trees are 1 to 1000, depth 1 to 16, and false alarms 0 or more")
     budget = as_budget(budget, dbc)
     database = read_dbc(dbc) if dbc else None
+    decided = read_policy(policy) if policy else None
     (data, names), random = gather(captures, options), np.random.default_rng(seed)
     report = {"model": model, "seed": int(seed), "data": _describe(data)}
-    if database and (features != "bus" or isinstance(data[0], FlowTable)):
-        raise InputError("a DBC serves the bus features only")
+    if (database or decided) and (features != "bus" or isinstance(data[0], FlowTable)):
+        raise InputError(f"a {'DBC' if database else 'policy'} serves the bus features only")
     if isinstance(data[0], FlowTable):
         prepared = flow_set(data, budget)
     elif features == "frame":
         prepared = frame_set(FrameFeatures.fitting(data), data, budget, random)
     else:
-        data, report["left_out"] = (data, []) if keep_all else screened(data, names)
-        prepared = bus_set(data, database, budget, random, rule == "paper")
+        kept, report["left_out"] = (data, []) if keep_all else screened(data, names)
+        prepared = bus_set(kept, database, budget, random, rule == "paper", decided)
+        report["untrusted"] = untrusted(prepared.features, data)
 
     target = float(false_alarms) if rule == "certified" else None
 
@@ -160,10 +166,11 @@ def _describe(data: Sequence[Frames | FlowTable]) -> dict[str, Any]:
 
 def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -> Ensemble:
     """Fit again, with more weight on them, while harmless rows are flagged."""
-    training, kind = select(prepared.fitted, prepared.weights > 0), prepared.features.kind
+    taught = (prepared.weights > 0) & are_learned(prepared.fitted.rows, prepared.features)
+    training, kind = select(prepared.fitted, taught), prepared.features.kind
     examples = join([training, unmoved(prepared.harmless)])
     weights = np.full(len(examples), float(_HARMLESS_WEIGHT))
-    weights[: len(training)] = prepared.weights[prepared.weights > 0]
+    weights[: len(training)] = prepared.weights[taught]
     settings: dict[str, Any] = {
         "model": model,
         "trees": trees,
@@ -210,6 +217,7 @@ def _finish(
     grader, hardening = rules.harden(
         ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
     )
+    learned, grader = grader, with_fixed_levels(grader, prepared.features)
     known = join([training, held_out])
     if "conflicts" in hardening:
         hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, prepared)
@@ -217,7 +225,7 @@ def _finish(
     grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
     report = report | {
         "synthetic_attacks": prepared.synthetic,
-        "calibration": measure(fitted, grader, quiet, false_alarms) if quiet else None,
+        "calibration": measure(fitted, learned, quiet, false_alarms) if quiet else None,
         "hardening": hardening,
         "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }

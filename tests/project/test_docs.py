@@ -50,6 +50,8 @@ def files(tmp_path_factory):
     (folder / "export.csv").write_text("10,160,0,1,2,3,4,5,6,7\n20,160,0,1,2,3,4,5,6,8\n")
     [(_, budget)] = blocks(PROJECT / "docs/hardening.md", "toml")
     (folder / "budget.toml").write_text(budget)
+    [(_, policy)] = blocks(PROJECT / "docs/diagnostics.md", "toml")
+    (folder / "policy.toml").write_text(policy)
     for seed, name in enumerate(("monday.csv", "tuesday.csv")):
         write_flows(flows(300, seed)[0], folder / name)
     return folder

@@ -1,0 +1,1 @@
+"""What a person decided about a bus, beside what training learned."""
