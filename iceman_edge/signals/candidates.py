@@ -31,6 +31,15 @@ def has_magnitude(series: Series) -> bool:
     return not series.is_state and series.low + least < series.zero < series.high - least
 
 
+def is_one_sided(series: Series) -> bool:
+    """Whether it has room on both sides of zero, and training showed only one, as without reverse.
+
+    That cannot tell a signal from its magnitude.
+    """
+    roomy = series.span / 2 <= series.zero <= (1 << len(series.bits)) - series.span / 2
+    return roomy and not (series.is_state or has_magnitude(series))
+
+
 def term_values(values: np.ndarray, term: Term) -> np.ndarray:
     columns = [np.abs(values[f.signal]) if f.magnitude else values[f.signal] for f in term]
     return columns[0] if len(columns) == 1 else columns[0] * columns[1]

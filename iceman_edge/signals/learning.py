@@ -12,7 +12,13 @@ from iceman_edge.signals.grid import busiest_times, every_time, on_grid
 from iceman_edge.signals.relations import Course, Relation, course_of, fit
 from iceman_edge.signals.series import Series, series_of
 from iceman_edge.signals.streams import Stream, Traffic, streams_of
-from iceman_edge.signals.witnesses import find_relations, holds, is_close, is_worth_trying
+from iceman_edge.signals.witnesses import (
+    find_relations,
+    has_sibling,
+    holds,
+    is_close,
+    is_worth_trying,
+)
 
 _MOST_CANDIDATES = 384
 _MOST_DECLARED_BITS = 32
@@ -100,7 +106,7 @@ def _witnessed(signals: Sequence[Series], pool: list[int]) -> Iterator[tuple[int
     """Relations are chosen on the busiest traffic, and must then hold on all of it."""
     candidates = [signals[row] for row in pool]
     chosen = find_relations(candidates, on_grid(candidates, busiest_times(candidates)))
-    forms = {pool[row]: [r.form.renumbered(pool) for r in own] for row, own in chosen.items()}
+    forms = {pool[row]: [r.form.settled(signals, pool) for r in own] for row, own in chosen.items()}
     used = {*forms, *(w for own in forms.values() for form in own for w in form.witnesses)}
     grid = on_grid(signals, every_time(signals), used)
     for row, own in forms.items():
@@ -117,6 +123,7 @@ def _judged_relation(signals: Sequence[Series], relation: Relation, course: Cour
     frozen = _first(
         (series.is_state, Lack.VALUES),
         (relation.moves < _FROZEN_MOVES, Lack.MOVEMENT),
+        (not close and has_sibling(signals, relation.form), Lack.CLOSENESS),
         (not (close or restless), Lack.PAUSES),
     )
     return Witnessed(relation, course, Lack.NONE if close else Lack.CLOSENESS, frozen)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iceman_edge.frames import SECOND
-from iceman_edge.signals.candidates import Factor, Term, term_values
+from iceman_edge.signals.candidates import Factor, Term, is_one_sided, term_values
 from iceman_edge.signals.grid import STEP, Grid, lagged, sustained
 from iceman_edge.signals.series import Series, capped, effective_count
 
@@ -51,9 +51,12 @@ class Form(NamedTuple):
         """A signal is listed as often as it is read."""
         return self.factors + ([self.gate.signal] if self.gate else [])
 
-    def renumbered(self, numbers: Sequence[int]) -> "Form":
+    def settled(self, signals: Sequence[Series], numbers: Sequence[int]) -> "Form":
+        """With its signals' `numbers` among all, and with magnitudes where a sign is unproven."""
+
         def moved(factor: Factor) -> Factor:
-            return factor._replace(signal=numbers[factor.signal])
+            signal = numbers[factor.signal]
+            return Factor(signal, factor.magnitude or is_one_sided(signals[signal]))
 
         terms = tuple(tuple(map(moved, term)) for term in self.terms)
         gate = self.gate._replace(signal=numbers[self.gate.signal]) if self.gate else None

@@ -24,6 +24,7 @@ _LONG_ERROR = 0.15
 _LONG_AGREEMENT = 0.9
 _SECONDED_LOOSENESS, _PAIR_LOOSENESS = 0.05, 0.012
 _SHORT_EVIDENCE = 40
+_SIBLING_VALUES = 64
 
 # What a relation pays, as a factor on its error, for being more than a line through one witness.
 _PER_FACTOR = 1.3
@@ -46,7 +47,10 @@ def is_close(signals: Sequence[Series], relation: Relation) -> bool:
     if relation.seconds >= _LONG_SECONDS and not series.is_state:
         convincing = relation.agreement >= _LONG_AGREEMENT or relation.evidence >= _SHORT_EVIDENCE
         return error <= _LONG_ERROR and convincing
-    doubts: float = len(relation.form.factors) + _has_sibling(signals, relation.form)
+    sibling = has_sibling(signals, relation.form)
+    if sibling and not (relation.form.seconded and len(series.values) >= _SIBLING_VALUES):
+        return False
+    doubts: float = len(relation.form.factors) + sibling
     doubts += (relation.form.lag > 0) / 2
     looseness = doubts * max(error, 1 - relation.agreement)
     most = _SECONDED_LOOSENESS if relation.form.seconded else _PAIR_LOOSENESS
@@ -114,7 +118,7 @@ def _tried(
                 yield (relation := slower)
 
 
-def _has_sibling(signals: Sequence[Series], form: Form) -> bool:
+def has_sibling(signals: Sequence[Series], form: Form) -> bool:
     message = signals[form.target.signal].stream.message
     return any(signals[factor].stream.message == message for factor in form.factors)
 
@@ -123,7 +127,7 @@ def holds(signals: Sequence[Series], relation: Relation) -> bool:
     series = signals[relation.form.target.signal]
     if series.is_state:
         proven = relation.evidence >= _STATE_EVIDENCE and is_close(signals, relation)
-        return proven and not _has_sibling(signals, relation.form)
+        return proven and not has_sibling(signals, relation.form)
     needed = _EVIDENCE_PER_FACTOR * (1 + len(relation.form.factors))
     return (
         relation.error <= _MOST_ERROR * series.span
@@ -140,6 +144,6 @@ def _cost(signals: Sequence[Series], relation: Relation) -> float:
         * _PER_FACTOR ** (len(form.factors) - 1)
         * _FOR_LAG ** (form.lag > 0)
         * _FOR_MAGNITUDE**form.target.magnitude
-        * _FOR_SAME_MESSAGE ** _has_sibling(signals, form)
+        * _FOR_SAME_MESSAGE ** has_sibling(signals, form)
         * _FOR_LOOSENESS ** (not is_close(signals, relation))
     )

@@ -136,6 +136,16 @@ def test_no_value_is_excused_only_as_in_training(drive):
     assert feature(from_the_start, "signal_mismatch")[from_the_start.attack].any()
 
 
+def test_reversing_is_no_lie_though_training_only_went_forward(drive):
+    forward = rig.drive(300)
+    motor = forward.data.view("<i2")[:, 0]
+    motor[forward.id == 0x120] = np.abs(motor[forward.id == 0x120]) - 3
+    forward, frames = (f[np.isin(f.id, (0x120, 0x140))] for f in (forward, drive))
+    features = BusFeatures(learn_profile([forward]))
+    assert len(features.profile.tables.relations) == 2
+    assert not features.rows(frames)[:, FEATURES.index("signal_mismatch")].any()
+
+
 def test_what_only_moves_together_at_key_on_is_no_witness():
     drives = []
     for seed in range(8):
