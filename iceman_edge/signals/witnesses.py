@@ -24,7 +24,7 @@ _LONG_ERROR = 0.15
 _LONG_AGREEMENT = 0.9
 _SECONDED_LOOSENESS, _PAIR_LOOSENESS = 0.05, 0.012
 _SHORT_EVIDENCE = 40
-_SIBLING_VALUES = 64
+_SIBLING_VALUES, _TWIN_AGREEMENT = 64, 0.99
 
 # What a relation pays, as a factor on its error, for being more than a line through one witness.
 _PER_FACTOR = 1.3
@@ -44,12 +44,18 @@ def is_close(signals: Sequence[Series], relation: Relation) -> bool:
     """
     series = signals[relation.form.target.signal]
     error = relation.error / series.span
+    sibling = has_sibling(signals, relation.form)
+    # No message carries a number twice, unless the two differ in a state that training lacks.
+    doubtful = relation.seconds < _LONG_SECONDS or relation.agreement >= _TWIN_AGREEMENT
+    if (
+        sibling
+        and doubtful
+        and not (relation.form.seconded and len(series.values) >= _SIBLING_VALUES)
+    ):
+        return False
     if relation.seconds >= _LONG_SECONDS and not series.is_state:
         convincing = relation.agreement >= _LONG_AGREEMENT or relation.evidence >= _SHORT_EVIDENCE
         return error <= _LONG_ERROR and convincing
-    sibling = has_sibling(signals, relation.form)
-    if sibling and not (relation.form.seconded and len(series.values) >= _SIBLING_VALUES):
-        return False
     doubts: float = len(relation.form.factors) + sibling
     doubts += (relation.form.lag > 0) / 2
     looseness = doubts * max(error, 1 - relation.agreement)
@@ -128,11 +134,12 @@ def holds(signals: Sequence[Series], relation: Relation) -> bool:
     if series.is_state:
         proven = relation.evidence >= _STATE_EVIDENCE and is_close(signals, relation)
         return proven and not has_sibling(signals, relation.form)
-    needed = _EVIDENCE_PER_FACTOR * (1 + len(relation.form.factors))
+    factors = len(relation.form.factors)
+    needed = _EVIDENCE_PER_FACTOR * (factors + (factors > 1 or relation.seconds < _LONG_SECONDS))
     return (
         relation.error <= _MOST_ERROR * series.span
         and relation.agreement >= _LEAST_AGREEMENT
-        and relation.evidence >= (needed / 2 if relation.seconds >= _LONG_SECONDS else needed)
+        and relation.evidence >= needed
     )
 
 
