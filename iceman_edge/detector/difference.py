@@ -10,6 +10,7 @@ from iceman_edge.checks.wording import duration
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.summary import summarize
 from iceman_edge.errors import InputError, printable
+from iceman_edge.policy.wording import policy_lines
 from iceman_edge.profile.profile import Profile
 
 LOOSER, STRICTER, OTHER = "looser", "stricter", "other"
@@ -35,6 +36,7 @@ def differences(old: Detector, new: Detector) -> list[Change]:
     changes = list(_whole(old, new, before, after))
     if old.features.profile and new.features.profile:
         changes += _messages((old.features.profile, new.features.profile), before, after)
+        changes += _permissions(before["profile"], after["profile"])
         changes += _signals(before["signals"], after["signals"])
     return sorted(changes, key=lambda change: list(_HEADINGS).index(change.effect))
 
@@ -127,6 +129,16 @@ def _pages(profile: Profile, message: int) -> tuple[list[int], np.ndarray]:
     values = [-1, *tables.pages["mux_value"][rows_of(tables, "pages", message)][1:].tolist()]
     rules = tables.rules[rows_of(tables, "rules", message)]
     return values, rules.reshape(len(values), tables.messages["width"][message])
+
+
+def _permissions(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Change]:
+    """The testers that are trusted, and the policy, whose lines may allow or restrict."""
+    for subject, was, now in (
+        ("Protocols", before["protocols"], after["protocols"]),
+        ("Policy", policy_lines(before["policy"]), policy_lines(after["policy"])),
+    ):
+        yield from (Change(OTHER, subject, f"now: {line}") for line in now if line not in was)
+        yield from (Change(OTHER, subject, f"no longer: {line}") for line in was if line not in now)
 
 
 def _signals(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Iterator[Change]:

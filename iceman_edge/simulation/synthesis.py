@@ -78,8 +78,12 @@ def _replay(victim: _Victim, random: np.random.Generator) -> _Injection:
     return times, victim.history[start : start + count]
 
 
+def _double(victim: _Victim, random: np.random.Generator) -> _Injection:
+    return victim.times + victim.period * random.uniform(0.3, 0.7), victim.payloads
+
+
 _INJECTORS: tuple[Callable[[_Victim, np.random.Generator], _Injection], ...]
-_INJECTORS = (_flood, _fuzz, _fabricate, _replay)
+_INJECTORS = (_flood, _fuzz, _fabricate, _replay, _double)
 
 
 def _episodes(frames: Frames, random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:

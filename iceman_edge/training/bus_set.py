@@ -62,7 +62,9 @@ class _Fold(NamedTuple):
     real: list[Examples]
 
     def examples(self) -> Examples:
-        return join([unmoved(self.clean), *self.made_up, *self.real])
+        # A few clean frames that a fold had too little data for must not teach a check away.
+        clean = self.clean[~priors.are_suspect(self.clean)]
+        return join([unmoved(clean), *self.made_up, *self.real])
 
 
 def bus_set(

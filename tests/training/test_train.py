@@ -210,3 +210,13 @@ def test_numpy_numbers_give_the_same_file():
     drive = vehicle.simulate(3)
     given = iceman_edge.train(drive, trees=8, seed=np.int64(0), false_alarms=np.float32(1))
     assert given.hash == iceman_edge.train(drive, trees=8).hash
+
+
+def test_a_surprise_in_one_fold_teaches_no_check_away():
+    drives = [vehicle.simulate(12, seed) for seed in range(5)]
+    late = drives[1].time > drives[1].time[-1] - 3_000_000
+    drives[1].data[late & (drives[1].id == vehicle.ENGINE), 7] ^= 1
+    drives[2].time[np.flatnonzero(drives[2].id == vehicle.WHEELS)[50::100]] -= 4500
+    drives[2] = drives[2][np.argsort(drives[2].time, kind="stable")]
+    trained = iceman_edge.train(drives, trees=10, keep_all=True)
+    assert np.isin(trained.grader.levels(priors.least_suspect()), (1, 2)).all()
