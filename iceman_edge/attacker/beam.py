@@ -37,7 +37,7 @@ from iceman_edge.checks.passing import borrowed
 from iceman_edge.checks.registry import FEATURES, FRAME
 from iceman_edge.checks.tracker import Header
 from iceman_edge.frames import Frames
-from iceman_edge.jit import inline, kernel, wide
+from iceman_edge.jit import inline, inner, kernel, wide
 from iceman_edge.levels import ATTACK, EVASION
 from iceman_edge.regions.grader import level_of
 
@@ -135,7 +135,7 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
         target[at] = source[at]
 
 
-@inline
+@inner
 def _vary(
     tables: Tables,
     state: State,

@@ -12,7 +12,7 @@ from iceman_edge.checks.check import Frame, State, Tables
 from iceman_edge.checks.comparisons import is_same
 from iceman_edge.checks.payload import of_page
 from iceman_edge.checks.schedule.rules import MAX_BACKLOG
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, inner
 
 CAUGHT_WORTH = 1 << 24  # Keeping a missed frame unnoticed is worth 1, and only breaks ties.
 WIDTH = 16  # histories
@@ -43,7 +43,7 @@ OUTLOOK_WEIGHTS = (
 )
 
 
-@inline
+@inner
 def outlook(
     tables: Tables, state: State, frame: Frame, shift: int, payload: np.ndarray, weights: Weights
 ) -> tuple[int, int]:

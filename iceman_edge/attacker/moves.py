@@ -8,7 +8,7 @@ from iceman_edge.checks.check import State, Tables
 from iceman_edge.checks.checksum.kinds import SIZES
 from iceman_edge.checks.counter import count_of, next_count
 from iceman_edge.checks.multiplexer import page_of
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 KEEP, TO_REFERENCE, TO_PREVIOUS, FROM_PREVIOUS, TO_USUAL, TO_LOWEST, TO_HIGHEST, ANY = range(8)
 MOVES = 8
@@ -41,7 +41,7 @@ def _usual(rule: np.record, low: int, high: int) -> int:
     return best
 
 
-@inline
+@inner
 def move_bytes(
     tables: Tables,
     state: State,
@@ -71,7 +71,7 @@ def move_bytes(
         payload[b] = value
 
 
-@inline
+@inner
 def repair(tables: Tables, state: State, index: int, ranges: tuple, payload: np.ndarray) -> None:
     """Make the counter and the checksum right, where the budget reaches values that are."""
     message, past = tables.messages[index], state.messages[index]

@@ -5,10 +5,10 @@ import numpy as np
 from iceman_edge.attacker.moves import draw
 from iceman_edge.checks.check import State, Tables
 from iceman_edge.checks.signals import following as f
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inner, wide
 
 
-@inline
+@inner
 def into_band(tables: Tables, state: State, index: int, ranges: tuple, payload: np.ndarray) -> None:
     """Move each signal of a message into its band, as far as the bytes' `ranges` allow."""
     message = tables.messages[index]

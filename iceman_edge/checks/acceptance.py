@@ -16,7 +16,7 @@ from iceman_edge.checks.check import (
     Tables,
 )
 from iceman_edge.checks.history import is_spaced
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, inner
 
 EXCUSED, UNEXCUSED = 1, 2  # values of `ahead`
 SURPLUS = 4  # the crowding that one surplus frame adds
@@ -42,7 +42,7 @@ def is_rejected(frame: Frame) -> bool:
     )
 
 
-@inline
+@inner
 def _place(tables: Tables, frame: Frame, early: int, rejected: int) -> None:
     """A rejected payload that keeps coming in its turn is, in the end, the new normal."""
     apart = not frame.timed or is_spaced(tables.messages[frame.message], frame.gap)
@@ -50,13 +50,13 @@ def _place(tables: Tables, frame: Frame, early: int, rejected: int) -> None:
     frame.in_turn = not early and (apart or not rejected)
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     frame.rejected = is_rejected(frame)
     _place(tables, frame, frame.too_soon, frame.rejected)
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     for side in range(2):
         frames[1 - side].rejected = is_rejected(frames[1 - side])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from iceman_edge.jit import inline
+from iceman_edge.jit import inner
 
 MOST = 15  # no feature is larger
 NO_MESSAGE = -1
@@ -130,6 +130,6 @@ class Check:
     c_arrays: Callable[[Tables], Mapping[str, np.ndarray]] | None = None
 
 
-@inline
+@inner
 def fixed(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     """The `bound` of features that `screen` takes from what no budget changes."""

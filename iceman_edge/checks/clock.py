@@ -10,7 +10,7 @@ from iceman_edge.checks.check import Check, Frame, Payload, Slot, State, Tables,
 from iceman_edge.checks.history import COARSE_STEP, REORDERING, TIE, elapsed, is_spaced
 from iceman_edge.checks.reordering import Reach, steady_clock
 from iceman_edge.frames import Frames
-from iceman_edge.jit import inline, kernel
+from iceman_edge.jit import inline, inner, kernel
 
 MAX_BLUR = 1_100_000
 # Blur fades four times as fast as time passes, but its last part lingers: a host that stamps frames
@@ -37,7 +37,7 @@ def _next_blur(blur: int, step: int) -> int:
     return max(blur - FADING * step, lingering, step if step >= COARSE_STEP else 0)
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     bus = state.channels[frame.channel]
     if frame.timed and is_spaced(tables.messages[frame.message], frame.gap):

@@ -26,7 +26,7 @@ from iceman_edge.checks.multiplexer import is_cycle, within_width
 from iceman_edge.checks.payload import discounted, previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 STUCK = 2  # what a count that stands still adds to `miscounts`, where another wrong one adds 1
 LASTING_MISCOUNTS = 4  # more than a logger explains that loses or repeats a frame
@@ -112,7 +112,7 @@ def _next_miscounts(miscounts: int, follows: bool, wrong: bool, stuck: bool) -> 
     return 0 if follows else min(miscounts + more, MOST)
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
     if message.counter_mask and past.counting:
@@ -130,7 +130,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     past.counting = 1
 
 
-@inline
+@inner
 def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message = tables.messages[frame.message]
     if frame.accepted:
@@ -154,7 +154,7 @@ def _follows(message: np.record, counts: Pair, earlier: Pair) -> tuple[bool, boo
     return maybe and counts[0] == counts[1] and earlier[0] == earlier[1], maybe
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     index = frames[0].message
     message, past = tables.messages[index], (states[0].messages[index], states[1].messages[index])
@@ -185,7 +185,7 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
         own.counting = 1
 
 
-@inline
+@inner
 def bound_update(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     low, high = frames
     least, most = states[0].messages[low.message], states[1].messages[low.message]

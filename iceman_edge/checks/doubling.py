@@ -23,7 +23,7 @@ from iceman_edge.checks.history import LEAST_CYCLES
 from iceman_edge.checks.payload import previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting, duration
-from iceman_edge.jit import inline
+from iceman_edge.jit import inner
 
 EXCESS_SHIFT = 10  # Excess counts in units of about a millisecond,
 DOUBLING_SHIFT = 7  # and the feature in 128 of those.
@@ -48,7 +48,7 @@ def derive(tables: Tables) -> None:
     messages["excess_limit"] = np.clip(3 * messages["most_excess"] // 2, least, MAX_EXCESS) * steady
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
     if not (message.excess_limit and frame.timed):

@@ -17,7 +17,7 @@ from iceman_edge.checks.check import (
     observed,
 )
 from iceman_edge.checks.traffic import Draft, Traffic
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, inner
 
 LOG_GAP = 500_000  # a longer pause of a whole channel
 TIE = 40  # No bus carries two frames within this time.
@@ -108,7 +108,7 @@ def elapsed(then: int, now: int) -> int:
     return ((now - then + 0x80000000) & 0xFFFFFFFF) - 0x80000000
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     past = state.messages[frame.message]
     gap = elapsed(past.time, frame.time) if frame.timed else 0
@@ -118,7 +118,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     past.seen = 1
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     """The state's time is the logged one. `shift` becomes that of the time that `measure` keeps."""
     past = (states[0].messages[frames[0].message], states[1].messages[frames[0].message])

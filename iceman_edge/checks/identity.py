@@ -17,7 +17,7 @@ from iceman_edge.checks.check import (
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting
 from iceman_edge.frames import EXTENDED
-from iceman_edge.jit import inline
+from iceman_edge.jit import inner
 
 KNOWN_SENDER, STRANGER = 1, 2  # values of `unknown_id`
 # Unknown IDs keep no state of their own, and crowd their channel together.
@@ -33,7 +33,7 @@ def learn(tables: Draft, _: Traffic | None) -> None:
     senders["known"][extended["channel"] << 8 | extended["id"] & 0xFF] = 1
 
 
-@inline
+@inner
 def screen(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     frame.tracked = frame.message != NO_MESSAGE
     if frame.tracked:

@@ -6,7 +6,7 @@ from iceman_edge.checks.check import Check, Column, Frame, Payload, State, Table
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting
 from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES, REMOTE
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, inner
 
 REMOTE_FORM = 16  # Other forms are data length codes.
 _FORMS = (2 << REMOTE_FORM) - 1
@@ -38,7 +38,7 @@ def derive(tables: Tables) -> None:
     tables.messages["forms"] = seen | up_to_longest * (np.bitwise_count(lengths) > 1)
 
 
-@inline
+@inner
 def screen(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     if frame.tracked:
         form = REMOTE_FORM if frame.flags & REMOTE else length_code(frame.length)

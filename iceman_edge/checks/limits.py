@@ -20,7 +20,7 @@ from iceman_edge.checks.multiplexer import is_declared, may_be_of, paged
 from iceman_edge.checks.traffic import Draft, Traffic, firsts
 from iceman_edge.checks.wording import Sighting
 from iceman_edge.frames import FD_BYTES
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
@@ -49,7 +49,7 @@ def _breaks(limit: np.record, value: int) -> bool:
     return (value - limit.low) & limit.mask > limit.span
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     page, broken = tables.pages[frame.page], 0
     for at in range(page.first_limit, page.first_limit + page.limits):
@@ -57,7 +57,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     frame.out_of_bounds = min(broken, MOST)
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     frames[0].out_of_bounds = MOST
     for page in range(frames[0].page, frames[1].page + 1):

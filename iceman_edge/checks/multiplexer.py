@@ -21,7 +21,7 @@ from iceman_edge.checks.check import (
     Tables,
 )
 from iceman_edge.checks.traffic import Draft, Sent, Traffic, firsts
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 MAX_PAGES = 16
 
@@ -107,13 +107,13 @@ def page_of(message: np.record, pages: np.ndarray, selector: int) -> int:
     return message.first_page
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message = tables.messages[frame.message]
     frame.page = page_of(message, tables.pages, payload[message.mux_byte])
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     """The frame can be of any page from the one side's to the other's that `may_be_of` admits."""
     message = tables.messages[frames[0].message]
@@ -125,7 +125,7 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
     frames[0].pages_in_reach = reach >> frames[0].page - message.first_page
 
 
-@inline
+@inner
 def may_be_of(frames: Readings, page: int) -> bool:
     return frames[0].pages_in_reach >> page - frames[0].page & 1 != 0
 

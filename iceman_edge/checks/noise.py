@@ -21,7 +21,7 @@ from iceman_edge.checks.loops import keep_scalar
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inner, wide
 
 # Kinds of filling, as values of `filled`. Bit n of `fillings` is set where kind n is ordinary.
 ZEROS, ONES, OTHER_BYTE = 1, 2, 3
@@ -83,7 +83,7 @@ def derive(tables: Tables) -> None:
     messages["zeroed_bytes"] = np.where(watched >= _LONG_ENOUGH, 1, 2)
 
 
-@inline
+@inner
 def _filling(tables: Tables, reference: np.ndarray, frame: Frame, value: int) -> int:
     """The kind of a payload that repeats one byte; 0 if that is ordinary."""
     message = tables.messages[frame.message]
@@ -102,7 +102,7 @@ def _filling(tables: Tables, reference: np.ndarray, frame: Frame, value: int) ->
     return kind if bits + (0 if ordinary else message.width) >= LEAST_EVIDENCE else 0
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
     if not message.settling:

@@ -26,7 +26,7 @@ from iceman_edge.checks.multiplexer import may_be_of, paged, steps
 from iceman_edge.checks.traffic import Draft, Traffic, firsts
 from iceman_edge.checks.wording import Sighting
 from iceman_edge.frames import FD_BYTES, SECOND
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 DISCOUNT_SHIFT = 4  # an accepted frame's surprises are discounted in the next, each for 16 frames
 CROWDED_REJECTIONS = 3  # more than the injected frames that can come on time before the real one
@@ -90,7 +90,7 @@ def of_page(tables: Tables, records: np.ndarray, page: int) -> np.ndarray:
     return records[first : first + tables.pages[page].rules]
 
 
-@inline
+@inner
 def previous_of(message: np.record, state: State) -> np.ndarray:
     """The message's last payload, accepted or not."""
     return state.bytes[message.first_byte : message.first_byte + message.width]
@@ -107,7 +107,7 @@ def _next_discount(discount: int, surprises: int) -> int:
     return max(discount - 1, min(surprises, MOST) << DISCOUNT_SHIFT)
 
 
-@inline
+@inner
 def _add_leeway(message: np.record, state: State, gap: int) -> None:
     more = (gap - message.period) >> LEEWAY_SHIFT
     if more > 0 and message.cyclic:
@@ -123,7 +123,7 @@ def _most_rejections(message: np.record, frame: Frame) -> int:
     return CROWDED_REJECTIONS if frame.crowding else 1
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     _add_leeway(tables.messages[frame.message], state, frame.gap)
     page, discount = state.pages[frame.page], state.messages[frame.message].discount
@@ -144,7 +144,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     frame.far_bytes, frame.surprises = min(far, MOST), unseen
 
 
-@inline
+@inner
 def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
     page = state.pages[frame.page]
@@ -165,7 +165,7 @@ def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None
             reference[b].byte = payload[b]
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     low, high = frames
     for side in range(2):
@@ -200,7 +200,7 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
         frame.unseen_bytes = discounted(frame.surprises, discount)
 
 
-@inline
+@inner
 def bound_update(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     low, high = frames
     message, one_page = tables.messages[low.message], low.page == high.page

@@ -21,7 +21,7 @@ from iceman_edge.checks.history import LEAST_CYCLES, LOG_GAP, elapsed
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Bus, duration
 from iceman_edge.frames import SECOND
-from iceman_edge.jit import inline
+from iceman_edge.jit import inline, inner
 
 ABSENCE_SHIFT = 13  # absence counts in units of about 8 ms
 CHECK_EVERY = 12 << ABSENCE_SHIFT
@@ -109,7 +109,7 @@ def _note(events: np.ndarray, noted: int, kind: int, row: int, index: int, time:
     return noted + 1
 
 
-@inline
+@inner
 def _check(
     tables: Tables, state: State, channel: int, row: int, events: np.ndarray, noted: int
 ) -> int:
@@ -142,7 +142,7 @@ def _check(
     return noted
 
 
-@inline
+@inner
 def listen(
     tables: Tables, state: State, frame: Frame, row: int, events: np.ndarray, noted: int
 ) -> int:

@@ -20,10 +20,10 @@ from iceman_edge.checks.checksum import learning
 from iceman_edge.checks.multiplexer import within_width
 from iceman_edge.checks.wording import Sighting
 from iceman_edge.frames import FD_BYTES
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 
-@inline
+@inner
 def mismatch(tables: Tables, message: np.record, payload: Payload) -> int:
     """The bits in which the residue is wrong. `kinds.lane_of` tells which byte can mend each."""
     expected = wide(message.checksum_residue_high) << 16 | message.checksum_residue
@@ -38,13 +38,13 @@ def fails(tables: Tables, message: np.record, payload: Payload, b: int) -> bool:
     return mismatch(tables, message, payload) >> k.lane_of(message, b) & 0xFF != 0
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     if tables.messages[frame.message].checksum:
         frame.wrong_checksum = mismatch(tables, tables.messages[frame.message], payload) != 0
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     """A sum moves by no more than its bytes do, and an XOR in no other bits."""
     message, (low, high) = tables.messages[frames[0].message], payloads

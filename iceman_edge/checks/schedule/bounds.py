@@ -8,10 +8,10 @@ from iceman_edge.checks.history import is_overdue, is_spaced
 from iceman_edge.checks.multiplexer import may_be_of
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.schedule import rules as r
-from iceman_edge.jit import inline
+from iceman_edge.jit import inner
 
 
-@inline
+@inner
 def _last_two_pauses(message: np.record, past: Readings, frames: Readings) -> Pair:
     """In units. They add up to a span that does not depend on the frame between them."""
     low, high, unit = frames[0], frames[1], message.unit_shift
@@ -24,7 +24,7 @@ def _last_two_pauses(message: np.record, past: Readings, frames: Readings) -> Pa
     return least, most
 
 
-@inline
+@inner
 def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     low, high = frames
     message = tables.messages[low.message]
@@ -67,12 +67,12 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
         own.pause, own.logged_gap = min(frame.gap >> message.unit_shift, 255), frame.logged_gap
 
 
-@inline
+@inner
 def _may_be_in_rhythm(message: np.record, frames: Readings, blur: int) -> bool:
     return not is_overdue(message, frames[0].gap - blur) and is_spaced(message, frames[1].gap)
 
 
-@inline
+@inner
 def _next_due(message: np.record, frames: Readings) -> Pair:
     low, high = frames
     soonest = max(low.due, low.shift - r.MAX_BACKLOG)
@@ -93,7 +93,7 @@ def _next_due(message: np.record, frames: Readings) -> Pair:
     return least, most
 
 
-@inline
+@inner
 def bound_update(tables: Tables, states: States, frames: Readings, payloads: Payloads) -> None:
     low, high = frames
     message = tables.messages[low.message]

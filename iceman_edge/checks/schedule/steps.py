@@ -4,10 +4,10 @@ from iceman_edge.checks import comparisons as c
 from iceman_edge.checks.check import Frame, Payload, State, Tables
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.schedule import rules as r
-from iceman_edge.jit import inline
+from iceman_edge.jit import inner
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past, gap = tables.messages[frame.message], state.messages[frame.message], frame.gap
     crowd, pause = r.drained(message, past.crowd, gap), min(gap >> message.unit_shift, 255)
@@ -30,7 +30,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     past.crowd = frame.crowd = r.next_crowd(message, crowd, surplus or frame.repeat > 0)
 
 
-@inline
+@inner
 def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
     if message.odd_limit:

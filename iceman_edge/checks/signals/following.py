@@ -10,7 +10,7 @@ from iceman_edge.checks.signals.records import (
     MAX_TERM,
     ZERO_OFFSET,
 )
-from iceman_edge.jit import inline, wide
+from iceman_edge.jit import inline, inner, wide
 
 # A reading that is DISPUTED came by a jump, and its witnesses have disagreed ever since.
 PLAUSIBLE, JUMPED, DISPUTED, UNAVAILABLE = range(4)
@@ -81,13 +81,13 @@ def widening(relation: np.record, implied: int) -> int:
     return (abs(implied - relation.rest) * relation.spread >> 4) + 2 * beyond
 
 
-@inline
+@inner
 def _factor(tables: Tables, state: State, witness: int, magnitude: int) -> int:
     value = wide(state.signals[witness].accepted) - tables.signals[witness].zero
     return abs(value) if magnitude else value
 
 
-@inline
+@inner
 def predict(tables: Tables, state: State, relation: np.record) -> int:
     """What the witnesses' accepted readings imply, before the filter."""
     total = 0
@@ -100,7 +100,7 @@ def predict(tables: Tables, state: State, relation: np.record) -> int:
     return prediction(relation, total)
 
 
-@inline
+@inner
 def _testifies(state: State, witness: int) -> bool:
     """Spends the witness's credit, so that one that has stopped is soon not asked any more."""
     credit = state.signals[witness].credit
@@ -108,7 +108,7 @@ def _testifies(state: State, witness: int) -> bool:
     return credit > 0
 
 
-@inline
+@inner
 def open_relation(tables: Tables, state: State, signal: np.record) -> int:
     for index in range(signal.first_relation, signal.first_relation + signal.relations):
         relation = tables.relations[index]
@@ -117,7 +117,7 @@ def open_relation(tables: Tables, state: State, signal: np.record) -> int:
     return _NO_RELATION
 
 
-@inline
+@inner
 def _is_heard(tables: Tables, state: State, relation: np.record) -> bool:
     heard = not relation.gated or _testifies(state, relation.gate)
     for at in range(relation.first_term, relation.first_term + relation.terms):
@@ -161,7 +161,7 @@ def _compare(
     return mismatch, frozen
 
 
-@inline
+@inner
 def _measure_one(tables: Tables, state: State, frame: Frame, index: int, reading: int) -> None:
     signal, past = tables.signals[index], state.signals[index]
     if past.age:
@@ -192,7 +192,7 @@ def _measure_one(tables: Tables, state: State, frame: Frame, index: int, reading
         _report(tables, state, frame, index, applies, grades)
 
 
-@inline
+@inner
 def _report(
     tables: Tables, state: State, frame: Frame, index: int, relation: int, grades: tuple
 ) -> None:
@@ -211,7 +211,7 @@ def _report(
         frame.witness_agrees = lasted > 0 and _first_agrees(tables, state, relation)
 
 
-@inline
+@inner
 def _first_agrees(tables: Tables, state: State, relation: int) -> bool:
     """Whether a relation's first witness agrees with witnesses of its own."""
     witness = state.signals[tables.terms[tables.relations[relation].first_term].first]
@@ -229,7 +229,7 @@ def _accept(signal: np.record, past: np.record, takes_slot: int) -> None:
         past.age = min(past.age + 1, MAX_AGE)
 
 
-@inline
+@inner
 def follow(tables: Tables, state: State, frame: Frame, payload: Payload, index: int) -> None:
     signal = tables.signals[index]
     if is_carried(tables.messages[frame.message], signal, payload):
@@ -237,7 +237,7 @@ def follow(tables: Tables, state: State, frame: Frame, payload: Payload, index: 
         _accept(signal, state.signals[index], frame.takes_slot)
 
 
-@inline
+@inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     """It comes after `acceptance`, and so updates each signal in the same pass."""
     message = tables.messages[frame.message]
