@@ -71,7 +71,7 @@ def move_bytes(
         payload[b] = value
 
 
-@inner
+@inline
 def repair(tables: Tables, state: State, index: int, ranges: tuple, payload: np.ndarray) -> None:
     """Make the counter and the checksum right, where the budget reaches values that are."""
     message, past = tables.messages[index], state.messages[index]
