@@ -16,8 +16,12 @@ from tests.vehicles import detector as todays_detector
 RELEASED = Path(__file__).with_name("released")
 
 
-def opened(kind):
-    detector = Detector.load(RELEASED / f"1-{kind}.iceman")
+def levels_of(name):
+    return np.array(list("".join((RELEASED / f"{name}.levels").read_text().split())), int)
+
+
+def opened(kind, version=1):
+    detector = Detector.load(RELEASED / f"{version}-{kind}.iceman")
     if kind == "flow":
         return detector, read_flows(RELEASED / "flows.csv")
     return detector, read_capture(RELEASED / "attacked.log.gz")
@@ -35,7 +39,7 @@ def opened(kind):
 def test_a_version_1_file_gives_the_levels_that_it_gave(tmp_path, kind, digest, proved):
     detector, data = opened(kind)
     levels = detector.score(data)
-    released = np.array(list("".join((RELEASED / f"1-{kind}.levels").read_text().split())), int)
+    released = levels_of(f"1-{kind}")
     differs = levels != released
     if profile := detector.features.profile:
         # A wrong checksum used to be excused by a bit that never changed in training.
@@ -67,6 +71,16 @@ def test_a_version_1_file_keeps_its_profile_trees_and_regions():
     assert np.array_equal(profile.tables.rules["far"], arrays["rules"][:, -1])
     assert np.array_equal(grader.ensemble.value, arrays["ensemble.value"])
     assert np.array_equal(grader.evasions.support, arrays["evasions.support"])
+
+
+def test_a_version_2_file_keeps_its_levels_signals_and_policy():
+    detector, data = opened("dbc", version=2)
+    assert np.array_equal(detector.score(data), levels_of("2-dbc"))
+    assert (detector.format, detector.hash[:16]) == (2, "c83ff7588cd0bc62")
+    assert detector.report["certificate"]["proved"] == 15_855
+    summary = format_summary(detector)
+    assert "EngineSpeed: at most 156 rpm from RearRight" in summary
+    assert "[ecu.0x7E4] services = ClearDiagnosticInformation" in summary
 
 
 def test_features_are_matched_by_name():
