@@ -65,8 +65,12 @@ def test_two_channels_with_fd_and_remote_frames(rig, folder, counting):
         own = recorded[recorded.channel == recorded.channels.index(name)]
         assert same_frames(own, sent[sent.channel == place])
     assert [channel["frames"] for channel in totals["channels"]] == [4, 3]
-    (alert,) = watch.events("incident_opened")
-    assert (alert["can"]["channel"], alert["can"]["frame"]["length"]) == ("vcan1", 64)
+    # The frame on a diagnostic ID is a tester's, and is not pooled with the other unknown ID.
+    alerts = [event["can"] for event in watch.events("incident_opened")]
+    assert [(alert["channel"], alert["id"], alert["frame"]["length"]) for alert in alerts] == [
+        ("vcan1", "0x18DAF110", 64),
+        ("vcan1", "0x7FF", 0),
+    ]
     (kept,) = (folder / "kept").iterdir()
     assert same_frames(read_capture(kept), own)
     assert read_capture(kept).time.tolist() == own.time.tolist()
