@@ -26,7 +26,7 @@ def _voices(bus: Bus, signal: int, relation: int, first_agrees: bool) -> list[st
 
 def describe(seen: Sighting) -> list[str]:
     frame = seen.frame
-    disagrees = frame.signal_mismatch or frame.signal_frozen
+    disagrees = frame.signal_mismatch or frame.signal_frozen or frame.signal_duration
     if not (disagrees or frame.signal_jump or frame.signal_range):
         return []
     signal = Followed(seen.bus, frame.signal)
