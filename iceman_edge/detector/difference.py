@@ -56,8 +56,8 @@ def _whole(
     if before["budget"] != after["budget"]:
         was, now = (one.budget.describe(after["features"]) for one in (old, new))
         yield Change(OTHER, "Budget", f"{now}; was {was}")
-    was, now = (one.grader.arrays() for one in (old, new))
-    if not all(np.array_equal(was[name], now[name]) for name in now):
+    trees, refitted = (one.grader.arrays() for one in (old, new))
+    if not all(np.array_equal(trees[name], refitted[name]) for name in refitted):
         yield Change(OTHER, "Ensemble", "the trees or the regions differ")
 
 
