@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import xgboost
 
 from iceman_edge.captures import write_capture
@@ -63,6 +64,7 @@ def files(tmp_path_factory):
 def test_the_examples_run(page, files, iceman, tmp_path, monkeypatch):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    torch.set_num_threads(1)  # Its threads spin, which takes minutes beside another test worker.
     for language, text in blocks(page, "sh", "python"):
         if language == "python":
             exec(text, {})
