@@ -40,6 +40,6 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
     assert contents(install(url, tmp_path / "git")) == contents(from_wheel)
     command = [tmp_path / "wheel/bin/iceman", "demo", "--json"]
     told = json.loads(subprocess.check_output(command, cwd=tmp_path))
-    assert len(told["incidents"]) == 3
+    assert len(told["incidents"]) == 4
     assert list(from_wheel.rglob("*.nbi"))
     subprocess.run(["make", "-C", tmp_path / told["c"]], check=True, capture_output=True)
