@@ -1,6 +1,7 @@
 """Events in words."""
 
 import time
+from collections.abc import Iterable
 
 from iceman_edge.alerts.events import Alert, Event
 from iceman_edge.alerts.incidents import FRAMES, SILENCE, Incident
@@ -35,6 +36,13 @@ def frame_count(incident: Incident, count: int) -> str:
     return counted(count, "frame" if incident.kind == FRAMES else "error frame")
 
 
+def extent_of(incident: Incident) -> str:
+    """How many frames a closed incident had, and how long it lasted."""
+    frames = [frame_count(incident, incident.count)] * (incident.kind != SILENCE)
+    lasted = incident.end - incident.start
+    return " in ".join(frames + [f"{lasted / SECOND:,.3f} s"] * (lasted > 0))
+
+
 def id_list(incident: Incident) -> str:
     """How many IDs it has, and the first of them."""
     ids = incident.ids
@@ -52,6 +60,10 @@ def remarks_on(incident: Incident, recurrence: Recurrence | None, timed: bool) -
         sizes = "" if incident.kind == SILENCE else f": {total} at a time"
         remarks.append(f"{recurrence.times:,} times{last}{sizes}")
     return remarks
+
+
+def bracketed(remarks: Iterable[str]) -> str:
+    return "".join(f" [{remark}]" for remark in remarks if remark)
 
 
 def counted(count: int, noun: str) -> str:

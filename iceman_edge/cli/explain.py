@@ -13,9 +13,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("capture", metavar="CAPTURE", help="a capture or flow table, or - for candump lines")
     one = parser.add_mutually_exclusive_group().add_argument
     one("--frame", type=int, metavar="N", help="only row N of `scan --levels`, counted from 1")
-    one("--incident", type=int, metavar="N", help="only the incident that `scan` lists as N")
+    one(
+        "--incident",
+        type=int,
+        metavar="N",
+        help="the incident that `scan` lists as N, and what clears it",
+    )
     add("--dbc", metavar="FILE", help="name signals by this DBC, not by the one of training")
     add_map_argument(parser)
+    add("--workshop", action="store_true", help="as for `scan`, so that the numbers are the same")
     add("--json", action="store_true", help="print one JSON object")
     add_read_arguments(parser)
 
@@ -33,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
         dbc=args.dbc,
         options=read_options(args),
         channel_map=dict(args.map),
+        workshop=args.workshop,
     )
-    print(json.dumps(result) if args.json else format_explanation(result))
+    print(json.dumps(result) if args.json else format_explanation(result, args.detector))
     return 0

@@ -74,6 +74,7 @@ def _announcer(
 
 
 def run(args: argparse.Namespace) -> int:
+    from iceman_edge.captures.options import DEFAULTS
     from iceman_edge.captures.source import open_output
     from iceman_edge.detector.detector import Detector
     from iceman_edge.scanning import printing
@@ -110,6 +111,11 @@ def run(args: argparse.Namespace) -> int:
                 break
         if args.json:
             _say(args, json.dumps(printing.document(detector.hash, logs)), text)
+        elif not (announce or args.continuous or scanner.options != DEFAULTS):
+            options = [f"--map={name}={trained}" for name, trained in args.map]
+            options += ["--workshop"] * args.workshop
+            for line in printing.next_step(args.detector, results, options):
+                _say(args, line, text)
         if args.html and any(result.frames for result in results):
             from iceman_edge.evaluation.report import write_report
 

@@ -1,17 +1,23 @@
 """A detector described: as JSON, and in words."""
 
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from textwrap import wrap
 from typing import Any
 
 from iceman_edge.alerts.wording import counted
+from iceman_edge.checks.registry import MEANINGS
 from iceman_edge.detector.coverage import coverage, format_coverage
 from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import Features
 from iceman_edge.detector.guarantee import describe_signals, signal_lines
 from iceman_edge.errors import InputError, printable
 from iceman_edge.policy.wording import policy_lines, protocol_lines
 from iceman_edge.profile.profile import Profile
 
-_CONFLICTS_SHOWN = 3
-_IDS_SHOWN, _IDS_A_LINE = 40, 5
+_CONFLICTS_SHOWN, _TEXT_WIDTH = 3, 84
+_IDS_SHOWN, _IDS_A_LINE = 40, 3
 _HOURS_TO_SHOW_ONE = 15  # three held-out hours without an incident, and four fifths to train on
 _OUTCOMES = {
     "conflict": "can reach traffic that passes for clean",
@@ -64,34 +70,43 @@ def _profile(profile: Profile) -> dict[str, Any]:
 
 
 def format_summary(detector: Detector, each_message: bool = False) -> str:
+    """What a user must act on comes first, then what is checked, and last how it is built."""
     summary = summarize(detector)
-    lines = [
-        ("Detector", summary["hash"][:16]),
-        *([("Bus", line) for line in _bus(summary["profile"])] if summary["profile"] else []),
-        *signal_lines(summary["signals"]),
-        *[("Protocols", line) for line in (summary["profile"] or {}).get("protocols", [])],
-        *[("Policy", line) for line in policy_lines((summary["profile"] or {}).get("policy", {}))],
-        (
-            "Ensemble",
-            f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}, "
-            f"on {summary['features']} features",
-        ),
-        ("Budget", detector.budget.describe(summary["features"])),
-    ]
+    profile = summary["profile"] or {}
     try:
-        lines += _training(summary) if detector.report else []
+        trained, proved, built = [], [], []
+        if detector.report:
+            trained, proved = _training(summary), _proof(summary, detector.features)
+            built = [("Regions", _regions(summary["hardening"]))]
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise InputError(f"the detector's training report is not valid: {error!r}") from error
-    shown = [
-        label if label != before else ""
-        for (label, _), (before, _) in zip(lines, [("", ""), *lines], strict=False)
-    ]
-    text = "\n".join(
-        f"{label:13}{printable(text)}" for label, (_, text) in zip(shown, lines, strict=True)
+    size = f"{counted(summary['trees'], 'tree')}, {counted(summary['nodes'], 'node')}"
+    model = f"{summary['model']}: " if "model" in summary else ""
+    text = labelled(
+        [
+            ("Detector", summary["hash"][:16]),
+            *trained,
+            *(("Bus", line) for line in (_bus(profile) if profile else [])),
+            *(("Protocols", line) for line in profile.get("protocols", [])),
+            *(("Policy", line) for line in policy_lines(profile.get("policy", {}))),
+            *signal_lines(summary["signals"]),
+            ("Budget", detector.budget.describe(summary["features"])),
+            *proved,
+            ("Ensemble", f"{model}{size}, on {summary['features']} features"),
+            *built,
+        ]
     )
     if each_message and summary["profile"]:
         return f"{text}\n\n{format_coverage(summary['profile']['messages'])}"
     return text
+
+
+def labelled(lines: Sequence[tuple[str, str]]) -> str:
+    """Lines beside their labels, each of which is shown once."""
+    return "\n".join(
+        f"{label if label != before else '':13}{printable(text)}"
+        for (before, _), (label, text) in pairwise([("", ""), *lines])
+    )
 
 
 def _bus(profile: dict[str, Any]) -> list[str]:
@@ -140,48 +155,75 @@ def _left_out(note: dict[str, Any]) -> str:
     return f"{note['file']}: {frames} from {place}, where {note['reason']} on {note['channel']}"
 
 
-def _minutes(seconds: float) -> str:
-    return f"{seconds / 60:,.{2 if seconds < 600 else 0}f} minutes"
+def _lasting(seconds: float | None) -> str:
+    if not seconds:
+        return ""
+    if seconds < 120:
+        return f" ({seconds:.3g} s)"
+    return f" ({seconds / 60:,.{1 if seconds < 600 else 0}f} minutes)"
+
+
+def _noun(summary: dict[str, Any]) -> str:
+    return "flow" if summary["features"] == "flow" else "frame"
 
 
 def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    data, hardening = summary["data"], summary["hardening"]
-    noun = "flow" if summary["features"] == "flow" else "frame"
-    span = f" ({_minutes(data['seconds'])})" if data["seconds"] else ""
-    made_up = ", and attacks made up on the clean traffic" if summary["synthetic_attacks"] else ""
-    lines = [
-        ("Training", f"{summary['model']}; {counted(data['rows'], noun)}{span}"),
-        ("Training", f"{counted(data['labelled_attacks'], f'labelled attack {noun}')}{made_up}"),
+    data, noun, measured = summary["data"], _noun(summary), summary["calibration"]
+    attacks = []
+    if data["labelled_attacks"]:
+        attacks.append(f"{data['labelled_attacks']:,} of them labelled as attacks")
+    if summary["synthetic_attacks"]:
+        attacks.append("plus attacks made up on the clean traffic")
+    amount = f"{counted(data['rows'], noun)}{_lasting(data['seconds'])}"
+    return [
+        ("Training", ", ".join([amount, *attacks])),
         *(("Left out", _left_out(note)) for note in summary.get("left_out", [])),
-        (
-            "Regions",
-            f"{hardening['rule']} rule: {hardening['evasion_boxes']} for evasions, "
-            f"{hardening['false_alarm_boxes']} for false alarms, "
-            f"{counted(hardening['intervals'], 'interval')}",
+        *(
+            ("Not trusted", f"{seen['reason']} [{counted(seen['frames'], 'frame')} in training]")
+            for seen in summary.get("untrusted", [])
+        ),
+        *(("False alarms", line) for line in (_calibration(measured, noun) if measured else [])),
+        *(
+            ("Record next", line)
+            for sentence in (measured or {}).get("advice", [])
+            for line in wrap(sentence, _TEXT_WIDTH)
         ),
     ]
-    lines += [("Certificate", line) for line in certificate_lines(summary["certificate"], noun)]
+
+
+def _regions(hardening: dict[str, Any]) -> str:
+    return (
+        f"{hardening['rule']} rule: {hardening['evasion_boxes']} for evasions, "
+        f"{hardening['false_alarm_boxes']} for false alarms, "
+        f"{counted(hardening['intervals'], 'interval')}"
+    )
+
+
+def _proof(summary: dict[str, Any], features: Features) -> list[tuple[str, str]]:
+    noun = _noun(summary)
+    lines = [("Certificate", line) for line in certificate_lines(summary["certificate"], noun)]
     if changed := summary["changed_checks"]:
         since = f"these checks have been corrected since: {', '.join(changed)}"
         lines.append(("Certificate", f"VOID, as {since}. Train again to renew it."))
-    lines += [
-        (
-            "Conflicts",
-            f"{conflict['rows']:,} x {_row(conflict['attack'])} -> {_row(conflict['clean'])}",
-        )
-        for conflict in hardening.get("conflicts", [])[:_CONFLICTS_SHOWN]
-    ]
-    lines += [
-        ("Not trusted", f"{seen['reason']} [{counted(seen['frames'], 'frame')} in training]")
-        for seen in summary.get("untrusted", [])
-    ]
-    if summary["calibration"]:
-        lines += [("False alarms", line) for line in _calibration(summary["calibration"])]
-    return lines
+    conflicts: Counter[str] = Counter()
+    for conflict in summary["hardening"].get("conflicts", []):
+        attack, clean = (_row(conflict[side], features) for side in ("attack", "clean"))
+        like = f", like a clean {noun} with {clean}" * bool(clean)
+        conflicts[f"{attack or 'nothing unusual'}{like}"] += conflict["rows"]
+    texts = [
+        f"The commonest attack {noun}s that can be made to pass for clean, by their signs:"
+    ] * bool(conflicts)
+    for words, count in conflicts.most_common(_CONFLICTS_SHOWN):
+        texts += wrap(f"{count:>7,}  {words}", _TEXT_WIDTH, subsequent_indent=" " * 9)
+    return lines + [("Conflicts", text) for text in texts]
 
 
-def _row(values: dict[str, float]) -> str:
-    return " ".join(f"{name}={value:g}" for name, value in values.items()) or "an ordinary frame"
+def _row(values: dict[str, float], features: Features) -> str:
+    """A check's features by what they mean, and a frame's or a flow's own by their values."""
+    if features.profile:
+        return "; ".join(MEANINGS.get(name, name) for name in values)
+    spelled = "{} {:g}" if features.noun == "flow" else "{} 0x{:X}"
+    return ", ".join(spelled.format(name, value) for name, value in values.items())
 
 
 def certificate_lines(counts: dict[str, int], noun: str) -> list[str]:
@@ -194,31 +236,33 @@ def certificate_lines(counts: dict[str, int], noun: str) -> list[str]:
     ]
 
 
-def _calibration(measured: dict[str, Any]) -> list[str]:
-    span = f" ({_minutes(measured['seconds'])})" if measured["seconds"] else ""
+def _calibration(measured: dict[str, Any], noun: str) -> list[str]:
+    minor = measured.get("level_3_incidents")
+    found = counted(measured["false_incidents"], "incident" if minor is None else "urgent incident")
+    found += f" and {minor:,} at level 3" if minor else ""
     lines = [
-        f"{counted(measured['false_incidents'], 'incident')} and "
-        f"{counted(measured['false_frames'], 'frame')} in {measured['frames']:,} held-out clean "
-        f"frames{span}"
+        f"{found} in {measured['frames']:,} held-out clean {noun}s{_lasting(measured['seconds'])}"
+        + f", with {counted(measured['false_frames'], noun)} flagged"
+        * bool(measured["false_frames"])
     ]
     if measured["false_frames"] < measured["false_frames_before"]:
         lines.append(
             f"The threshold was raised to get there, from {measured['false_incidents_before']:,}."
         )
-    if measured["unknown_id_frames"]:
-        lines.append(f"{measured['unknown_id_frames']:,} have IDs that the rest of training lacks.")
+    if unknown := measured["unknown_id_frames"]:
+        lines.append(f"The rest of training lacks the IDs of {counted(unknown, 'frame')}.")
     budget, bound = measured["budget_per_hour"], measured["bound_per_hour"]
+    advised = bool(measured.get("advice"))
     if measured["budget_met"] is False:
-        lines.append(
-            f"The budget of {budget:g} an hour is not met. Train on more, and more varied, traffic."
-        )
+        remedy = "" if advised else " Train on more, and more varied, traffic."
+        lines.append(f"The budget of {budget:g} an hour is not met.{remedy}")
     if bound is None:
         return [*lines, "Without timestamps, no rate per hour can be given."]
     lines.append(
         f"That shows fewer than {bound:,.{1 if bound < 10 else 0}f} an hour "
         "(95% confidence), in the vehicle states captured."
     )
-    if budget and bound > budget:
+    if budget and bound > budget and not advised:
         lines.append(
             f"To show {budget:g} an hour takes about "
             f"{_HOURS_TO_SHOW_ONE / budget:,.3g} hours of captures."

@@ -42,11 +42,14 @@ class Case:
 class RowStream:
     """Measures, batch by batch, the frames that a monitor scores. A monitor keeps no rows."""
 
-    def __init__(self, features: Features, channel_map: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, features: Features, channel_map: Mapping[str, str] | None, workshop: bool = False
+    ) -> None:
         self._features = features
         if features.profile:
             self._matcher = ChannelMatcher(features.channels, channel_map)
             self._tracker = Tracker(features.profile.tables)
+            self._tracker.state.channels["workshop"] = workshop
             self._plotter = Plotter(features.profile)
 
     def finish(self) -> None:
@@ -67,11 +70,8 @@ class RowStream:
         parts, pasts, start = [], {}, 0
         for stop in sorted(stops):
             parts.append(self._tracker.features(frames[start:stop], indices[start:stop]))
-            held, kept, start = (
-                state.pages["held"].copy(),
-                state.rules["byte"].astype("u1"),
-                stop + 1,
-            )
+            held, kept = state.pages["held"].copy(), state.rules["byte"].astype("u1")
+            start = stop + 1
             records = self._tracker.records(frames[stop:start], indices[stop:start])
             parts.append(words_of(records)[:, : parts[0].shape[1]])
             page = profile.tables.pages[records["page"][0]]

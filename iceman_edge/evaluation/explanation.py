@@ -1,18 +1,23 @@
 """Why a detector flagged what it did, as JSON: over captures, or for one frame or incident."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from iceman_edge.alerts.wording import counted
+from iceman_edge.alerts.wording import counted, extent_of, remarks_on
 from iceman_edge.captures import read_batches
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
+from iceman_edge.captures.rereading import rereadable
 from iceman_edge.dbc.database import Database, read_dbc
 from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError
 from iceman_edge.evaluation.cases import Case
+from iceman_edge.evaluation.census import Census
 from iceman_edge.evaluation.naming import Namer
+from iceman_edge.evaluation.remedy import Scene, remedy
 from iceman_edge.evaluation.shapley import shap_values
 from iceman_edge.evaluation.survey import Collector, Finding, Sample, Survey, representative
 from iceman_edge.files import StrPath
@@ -34,8 +39,8 @@ class Explainer:
         self._namer = Namer(detector.features, database)
         self._benign = Sample.merged([survey.benign for survey in surveys])
         self._flagged = Sample.merged([survey.flagged for survey in surveys])
-        self._background = (self._benign if len(self._benign.rows) else self._flagged).rows
-        self._background = self._background[: self._benign.size]
+        typical = self._benign if len(self._benign.rows) else self._flagged
+        self._background = typical.rows[: self._benign.size]
 
     def background(self) -> dict[str, Any]:
         of = "benign" if len(self._benign.rows) else "flagged"
@@ -78,6 +83,7 @@ class Explainer:
             "position": case.position,
             "level": case.level,
             "recommendation": RECOMMENDATIONS[case.level],
+            "reason": self._namer.reason(case),
             "frame": frame,
             "signal": case.past.plot if case.past else None,
             "score": int(ensemble.margin(case.row[None])[0]),
@@ -89,7 +95,10 @@ class Explainer:
     def finding(self, finding: Finding) -> dict[str, Any]:
         """An incident, with the `case` of its first frame. A silence has none."""
         case = finding.case and self.case(finding.case)
-        return {"number": finding.number, **finding.incident.as_dict(), "case": case}
+        incident, timed = finding.incident, finding.incident.end != 0
+        remarks = [extent_of(incident), *remarks_on(incident, finding.recurrence, timed)]
+        said = {"remarks": list(filter(None, remarks)), "case": case}
+        return {"number": finding.number, **incident.as_dict(), **said}
 
     def _region(self, regions: Regions, case: Case) -> dict[str, Any]:
         """Of the boxes that hold the row, the one whose known row differs least."""
@@ -142,6 +151,7 @@ def explain(
     dbc: StrPath | None = None,
     options: ReadOptions = DEFAULTS,
     channel_map: Mapping[str, str] | None = None,
+    workshop: bool = False,
 ) -> dict[str, Any]:
     """Explain a whole file, or the frame, flow or incident with a number from 1."""
     features, noun = detector.features, detector.features.noun
@@ -150,27 +160,61 @@ def explain(
     if any(number is not None and number < 1 for number in (frame, incident)):
         raise InputError("frames and incidents are numbered from 1")
     database = read_dbc(dbc) if dbc else None
-    wanted = {"position": frame or 0, "incident": incident or 0}
-    collector = Collector(detector, str(path), channel_map, **wanted)
+    if workshop:
+        detector.require_workshop_mode()
+    collector = Collector(
+        detector,
+        str(path),
+        channel_map,
+        position=frame or 0,
+        incident=incident or 0,
+        workshop=workshop,
+    )
+    explained = partial(_explained, detector, collector, database, frame, incident)
     if noun == "flow":
         table = features.read(path, options)
         collector.add_flows(table, detector.score(table))
-        survey = collector.finish()
-    else:
-        monitor = detector.monitor(channel_map)
-        for batch in read_batches(path, options):
+        return explained(collector.finish())
+    once = nullcontext(partial(read_batches, path, options))
+    with rereadable(path, options) if incident else once as batches:
+        monitor, census = detector.monitor(channel_map), Census(features.profile, channel_map)
+        monitor.workshop(workshop)
+        for batch in batches():
             collector.add(batch, monitor.process(batch))
+            census.add(batch)
         survey = collector.finish(monitor.finish())
-    explainer = Explainer(detector, [survey], database)
+        survey.notes = census.notes()
+        result = explained(survey)
+        if found := collector.wanted_finding:
+            scene = Scene(detector, found.incident, batches, channel_map, workshop)
+            # Nothing is to be allowed or learned from what may be another bus.
+            result["remedy"] = None if survey.notes else remedy(scene)
+    return result
+
+
+def _explained(
+    detector: Detector,
+    collector: Collector,
+    database: Database | None,
+    frame: int | None,
+    incident: int | None,
+    survey: Survey,
+) -> dict[str, Any]:
+    explainer, path, noun = (
+        Explainer(detector, [survey], database),
+        survey.name,
+        detector.features.noun,
+    )
+    if not (background := explainer.background())["rows"]:
+        raise InputError(f"{path}: no {noun} was scored")
     result = {
         "detector": detector.hash,
-        "file": survey.name,
-        "features": features.kind,
+        "file": path,
+        "features": detector.features.kind,
         "levels": survey.levels,
-        "background": explainer.background(),
+        "background": background,
+        "notes": survey.notes,
     }
-    if not result["background"]["rows"]:  # type: ignore[index]
-        raise InputError(f"{path}: no {noun} was scored")
     if frame:
         if frame > sum(survey.levels):
             raise InputError(f"{path}: has {counted(sum(survey.levels), noun)}, not {frame:,}")

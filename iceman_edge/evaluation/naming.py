@@ -12,6 +12,7 @@ from iceman_edge.detector.features import Features
 from iceman_edge.evaluation.cases import Case, Past
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import EXTENDED, FD_BYTES, REMOTE, SECOND, Frames, format_id
+from iceman_edge.levels import BENIGN
 from iceman_edge.profile.profile import Profile
 
 
@@ -41,6 +42,14 @@ class Namer:
         if name.startswith("byte"):
             return ", ".join(signal.name for signal in signals if signal.covers(int(name[4:])))
         return message if name == "id" else ""
+
+    def reason(self, case: Case) -> str | None:
+        """What the checks found, as an alert says it. Only the bus features have checks."""
+        if not (self._profile and case.past and isinstance(case.data, Frames)):
+            return None
+        seen = (case.past.record, case.data.data.tobytes())
+        found = case.level != BENIGN or self._profile.findings(*seen)
+        return self._profile.reason(*seen) if found else None
 
     def frame(self, frame: Frames, past: Past | None) -> dict[str, Any]:
         """A batch of one, with what is known of each of its bytes."""

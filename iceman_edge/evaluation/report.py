@@ -10,12 +10,14 @@ from iceman_edge.detector.guarantee import CONDITIONS, describe_signals
 from iceman_edge.evaluation.explanation import Explainer
 from iceman_edge.evaluation.survey import INCIDENTS_KEPT, Finding, Survey, representative
 from iceman_edge.files import StrPath
+from iceman_edge.levels import is_urgent
 from iceman_edge.reports import charts
 from iceman_edge.reports.page import Page, write_page
 
 MOST_FILES = 200
 MOST_TIMELINES = 4
 MOST_CASES = 4
+_MOST_CHIEF = 6
 _MOST_WARNINGS = 10
 
 
@@ -45,6 +47,9 @@ def report_page(
     homes = {id(finding): survey for survey in surveys for finding in survey.findings}
     findings = [finding for survey in surveys for finding in survey.findings]
     kept = set(map(id, representative(findings, INCIDENTS_KEPT)))
+    urgent = [finding for finding in findings if is_urgent(finding.incident.level)]
+    leading = findings if len(findings) <= _MOST_CHIEF else urgent or findings
+    chief = set(map(id, representative(leading, _MOST_CHIEF)))
 
     def prefix(survey: Survey) -> str:
         return f"{survey.name}, " * several
@@ -53,9 +58,11 @@ def report_page(
     explainer = Explainer(detector, surveys)
     if (background := explainer.background())["rows"]:
         overall = [charts.overall_chart(explainer.overall(), background, noun)]
+        explained = set(map(id, representative([f for f in findings if f.case], MOST_CASES)))
         cases = [
             charts.incident_chart(explainer.finding(finding), prefix(homes[id(finding)]))
-            for finding in representative([f for f in findings if f.case], MOST_CASES)
+            for finding in findings
+            if id(finding) in explained
         ]
         firsts = {case.level: (s, case) for s in reversed(surveys) for case in s.cases}
         cases += [
@@ -75,7 +82,13 @@ def report_page(
         evaluation=evaluation,
         overall=overall,
         cases=cases,
-        incidents=[_incident(f, homes[id(f)]) for f in findings if id(f) in kept],
+        incidents=[
+            _incident(f, homes[id(f)]) | {"chief": id(f) in chief}
+            for f in findings
+            if id(f) in kept
+        ],
+        urgent_count=sum(survey.urgent for survey in surveys),
+        complete=not any(survey.error for survey in surveys),
         incident_count=sum(survey.incidents for survey in surveys),
         signals=describe_signals(profile, detector.report) if profile else (),
         conditions=CONDITIONS,

@@ -17,7 +17,7 @@ from iceman_edge.ensemble.tables import Ints
 from iceman_edge.evaluation.cases import Case, RowStream
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import ERROR, Frames
-from iceman_edge.levels import BENIGN, NAMES
+from iceman_edge.levels import BENIGN, NAMES, is_urgent
 from iceman_edge.reports.timeline import SILENCE, Timeline, TimelineBuilder
 
 BACKGROUND_ROWS = 100
@@ -85,7 +85,7 @@ class Survey:
     """One capture or flow table. `notes` are shown with it, and so is the `error` that ended it.
 
     `findings` are the largest incidents, without those that repeat an earlier one. `cases` are the
-    first flow at each level above benign.
+    first flow at each level above benign. `urgent` counts the incidents of levels 1 and 2.
     """
 
     name: str
@@ -93,6 +93,7 @@ class Survey:
     benign: Sample
     flagged: Sample
     incidents: int
+    urgent: int
     findings: list[Finding]
     cases: list[Case]
     notes: list[str] = field(default_factory=list)
@@ -118,9 +119,10 @@ class Collector:
         *,
         position: int = 0,
         incident: int = 0,
+        workshop: bool = False,
     ) -> None:
         self._name, self._features, self._given = name, detector.features, dict(channel_map or {})
-        self._stream = RowStream(detector.features, channel_map)
+        self._stream = RowStream(detector.features, channel_map, workshop)
         self._timeline, self._random = TimelineBuilder(), _seeded()
         self._benign = Sample.empty(BACKGROUND_ROWS, detector.grader.n_features)
         self._flagged = Sample.empty(EXPLAINED_ROWS, detector.grader.n_features)
@@ -130,7 +132,7 @@ class Collector:
         self._listing = Listing()
         self._earliest: list[Finding] = []  # as many as it takes to find the wanted one
         self._cases: list[Case] = []
-        self._count = 0
+        self._count = self._urgent = 0
         self._position, self._incident = position, incident
         self.wanted_case: Case | None = None
         self.wanted_finding: Finding | None = None
@@ -152,6 +154,7 @@ class Collector:
         for incident in update.opened:
             case = cases[incident.position] if incident.kind == FRAMES else None
             self._open[id(incident)] = Finding(self._listing.open(incident), incident, case)
+            self._urgent += is_urgent(incident.level)
         self._close(update.closed)
 
     def add_flows(self, table: FlowTable, levels: NDArray[np.uint8]) -> None:
@@ -183,7 +186,8 @@ class Collector:
             self.wanted_finding = numbered(sorted(self._earliest, key=_order)[self._incident - 1])
         findings = sorted(map(numbered, representative(self._closed, INCIDENTS_KEPT)))
         samples = (self._benign, self._flagged)
-        return Survey(self._name, timeline, *samples, len(numbers), findings, self._cases)
+        counts = (len(numbers), self._urgent)
+        return Survey(self._name, timeline, *samples, *counts, findings, self._cases)
 
     def _measure(
         self,

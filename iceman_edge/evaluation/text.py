@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.detector.summary import certificate_lines
-from iceman_edge.errors import printable
+from iceman_edge.detector.summary import certificate_lines, labelled
 from iceman_edge.levels import NAMES
 from iceman_edge.reports.charts import METRICS
 
@@ -129,8 +128,4 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _joined(sections: list[Section]) -> str:
-    return "\n".join(
-        f"{'' if number else label:13}{printable(line)}"
-        for label, lines in sections
-        for number, line in enumerate(lines)
-    )
+    return labelled([(label, line) for label, lines in sections for line in lines])

@@ -7,7 +7,7 @@ from iceman_edge.alerts.wording import counted
 from iceman_edge.errors import printable
 from iceman_edge.evaluation.explanation_text import chart_lines
 from iceman_edge.evaluation.text import aligned
-from iceman_edge.reports.charts import Bar, Chart, Table, number
+from iceman_edge.reports.charts import Bar, Chart, Table, chief_causes, number
 
 Findings = Mapping[str, Any]
 
@@ -79,7 +79,10 @@ def row_chart(title: str, found: Findings, stage: str) -> Chart:
         Bar(f"{name} = {_cell(cells[name])}" if name in cells else name, value)
         for name, value in values.items()
     ]
-    return Chart(title, note, bars, found["level"])
+    lead = [f"The {stage} passes it."]
+    if base + sum(values.values()) > 0:
+        lead = chief_causes(f"The {stage} calls it {_STAGES[stage]}, above all for", bars)
+    return Chart(title, note, bars, found["level"], lead=lead)
 
 
 def explanation_charts(found: Findings) -> list[Chart]:

@@ -34,7 +34,9 @@ def write_scan(
             timelines.append(builder.finish(result.file))
     files = [result.file for result, _ in scans]
     counts = np.sum([result.levels for result, _ in scans], axis=0).tolist()
-    _write(path, "Scan", detector, files, counts, timelines=timelines, warnings=warnings)
+    complete = all(result.complete for result, _ in scans)
+    sections = {"timelines": timelines, "warnings": warnings, "complete": complete}
+    _write(path, "Scan", detector, files, counts, **sections)
 
 
 def write_evaluation(

@@ -21,7 +21,7 @@ from iceman_edge.profile.learning import derive_margins
 from iceman_edge.profile.profile import Profile
 
 _WHOLE_KEY = 2 * POLICY_EXTENDED - 1
-_OBD_ECUS = range(addresses.FUNCTIONAL_ID + 1, addresses.FUNCTIONAL_ID + 9)
+OBD_ECUS = range(addresses.FUNCTIONAL_ID + 1, addresses.FUNCTIONAL_ID + 9)
 _DM16 = 0xD700  # which goes both ways
 _PERIODS_OF_LIFE = 3
 
@@ -56,11 +56,11 @@ def _short(key: int) -> int:
     return key & ~EXTENDED_KEY | POLICY_EXTENDED * (key >= EXTENDED_KEY)
 
 
-def _answer_to(key: int) -> int | None:
+def answer_to(key: int) -> int | None:
     """The ID that a standard pairs with a request's."""
     if key >= EXTENDED_KEY and key >> 16 & 0x3FF == addresses.PHYSICAL_FORMAT:
         return key & ~0xFFFF | key << 8 & 0xFF00 | key >> 8 & 0xFF
-    return key + len(_OBD_ECUS) if key in _OBD_ECUS else None
+    return key + len(OBD_ECUS) if key in OBD_ECUS else None
 
 
 class _Writer:
@@ -136,7 +136,7 @@ class _Writer:
             if not channels:
                 raise _Missing("training found no J1939 here")
         else:
-            answer = _answer_to(rule.request) if rule.answer is None else rule.answer
+            answer = answer_to(rule.request) if rule.answer is None else rule.answer
             for key, role in ((rule.request, sessions.TRUSTED), (answer, sessions.ANSWERS_ONLY)):
                 if key is not None:
                     self._unwatch(indices := self._known(rule.place, key))

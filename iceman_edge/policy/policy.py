@@ -19,7 +19,7 @@ from iceman_edge.files import StrPath
 from iceman_edge.frames import FD_BYTES, SECOND
 
 _KEYWORD = re.compile(r"\W*(id|message|ecu|j1939|standing)\b", re.IGNORECASE)
-_USUAL_BURST = 4
+USUAL_BURST = 4
 _SERVICES = {name.casefold(): number for number, (name, _) in services.NAMED.items()}
 _COMMANDS = {name.casefold(): number for number, (name, _) in groups.NAMED.items()}
 
@@ -145,7 +145,7 @@ def _number(value: object, least: float = -1e30, most: float = 1e30) -> float:
     return number
 
 
-def _words(value: object) -> list[Any]:
+def words(value: object) -> list[Any]:
     return value if isinstance(value, list) else _text(value).replace(",", " ").split()
 
 
@@ -155,7 +155,7 @@ def _key(value: object) -> int:
 
 def _checks(value: object) -> tuple[str, ...]:
     known = [check.name for check, _ in exemptible()]
-    names = tuple(_text(word).casefold() for word in _words(value))
+    names = tuple(_text(word).casefold() for word in words(value))
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"{quote(unknown[0])} is not one of {', '.join(known)}")
     return names
@@ -170,7 +170,7 @@ def _message(place: Place, kind: str, name: str, settings: _Settings) -> Message
     if allow is False:
         burst = 0
     elif allow or rate or not off:
-        burst = burst or _USUAL_BURST
+        burst = burst or USUAL_BURST
     interval = min(round(SECOND / rate), LONGEST_INTERVAL) if rate else 0
     return MessageRule(place, key_of(name) if kind == "id" else name, interval, burst, off)
 
@@ -191,7 +191,7 @@ def _service(word: object, j1939: bool) -> int:
 def _ecu(place: Place, kind: str, name: str, settings: _Settings) -> EcuRule:
     j1939, granted = kind == "j1939", dict[int, bool]()
     for key, standing in (("while_standing", True), ("services", False)):
-        numbers = settings.take(key, lambda v: [_service(word, j1939) for word in _words(v)], [])
+        numbers = settings.take(key, lambda v: [_service(word, j1939) for word in words(v)], [])
         granted |= dict.fromkeys(numbers, standing)
     if j1939:
         if not re.fullmatch(r"0x[0-9a-f]{1,2}", name):

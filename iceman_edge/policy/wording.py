@@ -10,6 +10,7 @@ from iceman_edge.checks.check import Tables
 from iceman_edge.checks.exemptions import exemptible
 from iceman_edge.checks.j1939.groups import duties_of, pgns_of
 from iceman_edge.frames import format_id
+from iceman_edge.policy.writing import sections
 from iceman_edge.profile.profile import Profile
 
 _MOST_NAMED = 12
@@ -69,8 +70,5 @@ def _spelled(value: Any) -> str:
 
 def policy_lines(policy: Mapping[str, Any]) -> list[str]:
     """A line for each table of the file, so that no check is off unannounced."""
-    tables: dict[str, Any] = {}
-    for kind, entries in policy.items():
-        nested = isinstance(entries, dict) and kind != "standing"
-        tables |= {f"{kind}.{k}": v for k, v in entries.items()} if nested else {kind: entries}
-    return [f"[{name}] {_spelled(table)}".strip() for name, table in tables.items()]
+    tables = sections(policy).items()
+    return [f"[{'.'.join(name)}] {_spelled(table)}".strip() for name, table in tables]

@@ -1,11 +1,11 @@
 """Charts and tables as plain data, which the terminal and the page both draw."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.levels import EVASION, NAMES
+from iceman_edge.levels import BENIGN, EVASION, NAMES, RECOMMENDATIONS
 
 # The eight metrics, with their usual abbreviations.
 METRICS = {
@@ -21,6 +21,7 @@ METRICS = {
 
 MOST_BARS = 12
 _MOST_REGION_ROWS = 16
+_MOST_IN_LEAD, _LEAST_SHARE = 3, 0.05
 _ROUNDING = 1e-9  # what is left of values that cancel, as a share of the largest
 
 
@@ -47,7 +48,10 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """`level` is that of the one row that it explains, if it does."""
+    """`level` is that of the one row that it explains, if it does.
+
+    `lead` says in plain words what the bars and their `note` say in figures.
+    """
 
     title: str
     note: str
@@ -55,6 +59,7 @@ class Chart:
     level: int | None = None
     tables: Sequence[Table] = ()
     plot: Mapping[str, Any] | None = None  # of a signal against its witnesses
+    lead: Sequence[str] = ()
 
     def shown(self) -> list[Bar]:
         """The longest bars. One more stands for the rest, so that the sum is kept."""
@@ -73,11 +78,23 @@ def number(value: float, signed: bool = False) -> str:
 def overall_chart(overall: dict[str, Any], background: dict[str, Any], noun: str) -> Chart:
     """From `Explainer.overall` and `Explainer.background`."""
     explained, against = (counted(p["rows"], f"{p['of']} {noun}") for p in (overall, background))
+    features = overall["features"]
+    causes = [Bar(f["detail"] or f["name"], f["mean_shap"]) for f in features]
+    flagged = overall["of"] == "flagged"
     return Chart(
         "What moves the score",
         f"Mean absolute SHAP value over {explained}, against {against}.",
-        [Bar(f["name"], f["mean_abs_shap"], f["detail"]) for f in overall["features"]],
+        [Bar(f["name"], f["mean_abs_shap"], f["detail"]) for f in features],
+        lead=chief_causes(f"What counts most against the flagged {noun}s", causes) * flagged,
     )
+
+
+def chief_causes(opening: str, bars: Sequence[Bar]) -> list[str]:
+    """A sentence on the bars that raise the score most, if any does."""
+    raising = sorted((bar for bar in bars if bar.value > 0), key=lambda bar: -bar.value)
+    total = sum(bar.value for bar in raising)
+    chief = [bar.name for bar in raising[:_MOST_IN_LEAD] if bar.value >= _LEAST_SHARE * total]
+    return [f"{opening}: {'; '.join(chief)}."] if chief else []
 
 
 def case_chart(case: dict[str, Any], prefix: str = "") -> Chart:
@@ -88,23 +105,42 @@ def case_chart(case: dict[str, Any], prefix: str = "") -> Chart:
         title += f": {frame['id']} {frame['name']}".rstrip()
     verdict = "an attack" if case["score"] > 0 else "benign"
     note = (
-        f"The trees call it {verdict}. Its features move the score from the background's "
+        f"The trees call it {verdict}. These SHAP values move the score from the background's "
         f"{number(case['base'], True)} to {number(case['score'], True)}; above 0 is an attack."
     )
     bars = [Bar(f"{f['name']} = {f['value']}", f["shap"], f["detail"]) for f in case["features"]]
     tables = [_region_table(case["region"], case["level"], noun)] if case["region"] else []
     tables += [_byte_table(frame["bytes"])] if frame and frame["bytes"] else []
-    return Chart(title, note, bars, case["level"], tables, case["signal"])
+    named = [Bar(bar.name + f" ({bar.detail})" * bool(bar.detail), bar.value) for bar in bars]
+    lead = [f"{case['reason']}."] if case["reason"] else []
+    if not lead and case["score"] > 0:
+        lead = chief_causes("It resembles the attacks of training, above all in", named)
+    lead.append(verdict_on(case["level"]))
+    return Chart(title, note, bars, case["level"], tables, case["signal"], lead)
+
+
+def verdict_on(level: int) -> str:
+    grounds = {
+        EVASION: "It is what a known attack looks like once it is shaved to pass. ",
+        BENIGN: "It was not flagged. ",
+    }
+    return f"{grounds.get(level, '')}{RECOMMENDATIONS[level]}."
 
 
 def incident_chart(incident: dict[str, Any], prefix: str = "") -> Chart:
     """From `Explainer.finding`."""
     title = f"{prefix}{'incident' if prefix else 'Incident'} {incident['number']:,}"
+    since = f" at {incident['start']:.6f}" if incident["end"] else ""
+    remarks = f": {'; '.join(incident['remarks'])}" if incident["remarks"] else ""
+    extent = f"On {incident['channel']}{since}{remarks}."
     if incident["case"]:
-        return case_chart(incident["case"], f"{title}, opened by ")
+        chart = case_chart(incident["case"], f"{title}, opened by ")
+        return replace(chart, lead=[*chart.lead[:-1], extent, chart.lead[-1]])
+    lead = [f"{incident['reason'][:1].upper()}{incident['reason'][1:]}.", extent]
+    lead.append(verdict_on(incident["level"]))
     what = "A silence" if incident["kind"] == "silence" else "A fault of the bus"
-    note = f"{incident['reason']}. {what} has no frame for the trees to score."
-    return Chart(f"{title}: {incident['kind']}", note, [], incident["level"])
+    note = f"{what} has no frame for the trees to score."
+    return Chart(f"{title}: {incident['kind']}", note, [], incident["level"], lead=lead)
 
 
 def recall_curve(points: Sequence[Mapping[str, float]], noun: str) -> Curve:
@@ -165,4 +201,6 @@ def _byte_table(places: list[dict[str, Any]]) -> Table:
         for at, place in enumerate(places)
     ]
     head = [name for name in rows[0] if any(row[name] for row in rows)]
+    if len(head) == 2:
+        head, rows = ["payload"], [{"payload": " ".join(row["value"] for row in rows)}]
     return Table("Its bytes, in hexadecimal.", head, [[row[name] for name in head] for row in rows])

@@ -26,8 +26,9 @@ class Page:
 
     `levels` counts the rows at each level, and `noun` is what one is called. `evaluation` has any
     of the keys of `evaluate`. `incidents` are some of `incident_count`, each as `Incident.as_dict`
-    with its `number` and `file`. `files` are some of `file_count`. `signals` are as `inspect` lists
-    them, and `conditions` hold for all their guarantees.
+    with its `number` and `file`, and `urgent_count` are of levels 1 and 2. The `chief` ones come
+    first, and the others fold away. `files` are some of `file_count`. `signals` are as `inspect`
+    lists them, and `conditions` hold for all their guarantees.
     """
 
     title: str
@@ -46,8 +47,27 @@ class Page:
     cases: Sequence[Chart] = ()
     incidents: Sequence[Mapping[str, Any]] = ()
     incident_count: int = 0
+    urgent_count: int = 0
+    complete: bool = True
     signals: Sequence[Mapping[str, Any]] = ()
     conditions: str = ""
+
+    def headline(self) -> tuple[int, str]:
+        """What needs attention, and the level whose colour says so."""
+        thing, urgent = "incident", self.urgent_count
+        later = self.incident_count - urgent
+        if not self.incident_count:
+            thing, urgent, later = self.noun, sum(self.levels[1:3]), self.levels[3]
+        if urgent:
+            rest = f", and {later:,} can wait" * bool(later)
+            need = "needs" if urgent == 1 else "need"
+            return levels.ATTACK, f"{counted(urgent, thing)} {need} attention now{rest}"
+        where = "" if self.complete else " in what was scanned, which is NOT all"
+        if later:
+            found = f"{counted(later, thing)} to look at later"
+            return levels.LIKELY_FALSE_ALARM, f"Nothing urgent{where}: {found}"
+        level = levels.BENIGN if self.complete else levels.LIKELY_FALSE_ALARM
+        return level, f"Nothing was flagged{where}"
 
 
 def render(page: Page) -> str:

@@ -1,14 +1,16 @@
 """The results of a scan in words, and as JSON."""
 
+import shlex
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from iceman_edge.alerts.incidents import SILENCE, Incident
+from iceman_edge.alerts.incidents import FRAMES, Incident
 from iceman_edge.alerts.listing import Entry, Recurrence, listed
-from iceman_edge.alerts.wording import counted, frame_count, remarks_on
+from iceman_edge.alerts.wording import bracketed, counted, extent_of, remarks_on
 from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND
-from iceman_edge.levels import NAMES, RECOMMENDATIONS
+from iceman_edge.levels import ATTACK, NAMES, RECOMMENDATIONS, is_urgent
 from iceman_edge.scanning.scan import Result
 
 
@@ -34,13 +36,8 @@ def incident_line(
     recurrence: Recurrence | None = None,
 ) -> str:
     when = f"{incident.start / SECOND:.6f}" if timed else f"frame {incident.position}"
-    extent = []
-    if closed and incident.kind != SILENCE:
-        extent.append(frame_count(incident, incident.count))
-    if closed and incident.end > incident.start:
-        extent.append(f"{(incident.end - incident.start) / SECOND:,.3f} s")
-    remarks = [" in ".join(extent), *remarks_on(incident, recurrence, timed)]
-    tail = "".join(f" [{remark}]" for remark in remarks if remark)
+    remarks = [extent_of(incident) if closed else "", *remarks_on(incident, recurrence, timed)]
+    tail = bracketed(remarks)
     line = (
         f"{number:4}  level {incident.level}  {when}  {incident.channel}  {incident.reason}{tail}"
     )
@@ -60,7 +57,20 @@ def summary_lines(result: Result, noun: str) -> list[str]:
         if result.levels[level]:
             count = counted(int(result.levels[level]), noun)
             lines.append(f"  level {level}: {count}. {RECOMMENDATIONS[level]}.")
+    if kinds := Counter(i.kind for i in result.incidents if i.kind != FRAMES):
+        others = ", ".join(counted(count, kind) for kind, count in kinds.items())
+        lines.append(f"  level {ATTACK}: {others}. An attack or a fault, investigate now.")
     return lines + [f"  Note: {printable(note)}." for note in result.notes]
+
+
+def next_step(detector: str, results: Sequence[Result], options: Sequence[str]) -> list[str]:
+    """The command that explains the first urgent incident, or else the first of any level."""
+    found = [(result.file, entry) for result in results for entry in _entries([result])]
+    if not found:
+        return []
+    file, entry = min(found, key=lambda pair: not is_urgent(pair[1].incident.level))
+    words = ["iceman", "explain", detector, file, *options, "--incident", str(entry.number)]
+    return [printable(f"Why, and what clears a false alarm: {shlex.join(words)}")]
 
 
 def document(detector_hash: str, logs: Sequence[Sequence[Result]]) -> dict[str, Any]:

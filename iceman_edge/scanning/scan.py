@@ -17,10 +17,10 @@ from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Monitor, Update
 from iceman_edge.errors import InputError, describe
+from iceman_edge.evaluation.census import Census
 from iceman_edge.files import StrPath
 from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import NAMES
-from iceman_edge.scanning.census import Census
 
 if TYPE_CHECKING:
     from iceman_edge.evaluation.survey import Collector, Survey
@@ -122,7 +122,7 @@ class Scanner:
         if self.surveys:
             from iceman_edge.evaluation.survey import Collector
 
-            collector = Collector(self.detector, name, self.channel_map)
+            collector = Collector(self.detector, name, self.channel_map, workshop=self.workshop)
         monitor = None if flows else self.detector.monitor(self.channel_map)
         if monitor:
             monitor.workshop(self.workshop)

@@ -1,11 +1,14 @@
 import csv
 import json
+import re
+import shlex
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from iceman_edge.captures import write_capture
+from iceman_edge.checks.registry import MEANINGS
 from iceman_edge.detector.detector import Detector
 from iceman_edge.evaluation.explanation_text import chart_lines
 from iceman_edge.flows.table import write_flows
@@ -45,8 +48,34 @@ def test_the_whole_capture_is_explained_by_what_flagged_most_of_it(iceman, saved
     assert first["mean_abs_shap"] == pytest.approx(100, abs=1)
     assert result["background"] == {"rows": 100, "of": "benign"}
     text = iceman("explain", *files).out
-    assert "unknown_id = 2" in text
-    assert "Gearbox sent nothing" in text
+    words, _, figures = text.partition("SHAP")
+    assert "Gearbox sent nothing" in words
+    assert f"against the flagged frames: {MEANINGS['unknown_id']}" in words
+    assert "unknown_id" in figures
+    assert "unknown_id" not in words
+
+
+def test_an_incident_is_told_in_words_before_any_feature_or_score(iceman, saved):
+    files = saved(scenes.bus_detector(), scenes.drive())
+    words, _, figures = iceman("explain", *files, "--incident", 2).out.partition("The trees")
+    assert "0x1A0 Brake arrived after 1 ms, expected 20 ms" in words.splitlines()[1]
+    assert not re.search(r"\w = \d|[+-]\d\d,\d{3}", words)
+    assert "early = " in figures
+
+
+def test_another_bus_is_asked_about_and_not_offered_for_learning(iceman, saved):
+    files = saved(scenes.bus_detector(), replace(scenes.drive(), id=scenes.drive().id + 1))
+    text = iceman("explain", *files, "--incident", 1).out
+    assert text.startswith("Note: is can0 the right bus?")
+    assert "iceman update" not in text
+
+
+def test_scan_names_the_command_that_explains_its_first_urgent_incident(iceman, saved):
+    frames = scenes.four_levels()
+    frames.id[1], frames.id[3] = 0x100, 0x1A0
+    files = saved(scenes.frame_detector(), frames)
+    command = shlex.split(iceman("scan", *files).out.splitlines()[-1].partition(": iceman")[2])
+    assert iceman(*command).out.startswith("Incident 2, opened by frame 3: 0x1A0 (level 2")
 
 
 def test_a_forged_frame_is_explained_in_bytes_and_signals(iceman, saved):
@@ -94,6 +123,7 @@ def test_numbers_are_those_of_scan_amid_error_frames_and_a_skipped_channel(icema
     for incident in listed:
         found = answer(iceman("explain", *files, "--json", "--incident", incident["number"]))
         case = found["incident"].pop("case")
+        del found["incident"]["remarks"]
         assert {"file": found["file"], "repeats": None, **found["incident"]} == incident
         if incident["kind"] == "frames":
             same = answer(iceman("explain", *files, "--json", "--frame", case["position"]))

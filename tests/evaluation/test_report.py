@@ -16,6 +16,7 @@ from iceman_edge.frames import Frames
 from iceman_edge.reports.page import Bar, Chart, Curve, Page, Table, render
 from iceman_edge.simulation import vehicle
 from tests.evaluation import scenes
+from tests.vehicles import during
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1*/</style><img src=x onerror=alert(1)>'{{ 7 }}")
 
@@ -95,13 +96,51 @@ def test_hostile_columns_and_words_of_flows_stay_text():
 
 def test_an_evaluation_has_every_section(evaluation_page):
     document = Document(render(evaluation_page))
-    sections = ["levels", "timeline", "certificate", "metrics", "shap", "incidents"]
+    sections = ["attention", "incidents", "timeline", "levels", "certificate", "metrics", "shap"]
     assert document.values("id") == sections
     assert "Level 2 · evasion attempt 1 25%" in document.text
     assert "Labelled attack 0 1 1 0" in document.text
     assert "50% of 2 attack frames proved caught" in document.text
     assert "Recall against budget" in document.text
     assert "7 known attacks" in document.text
+
+
+def headline(detector, frames, **changes):
+    found = replace(survey(detector, frames, "one.log"), **changes)
+    return re.search("<h2>(.*?)</h2>", render(report_page(detector, [found])))[1]
+
+
+def test_the_page_starts_with_what_needs_attention():
+    detector, frames = scenes.frame_detector(), scenes.four_levels()
+    assert headline(detector, frames) == "2 incidents need attention now, and 1 can wait"
+    assert headline(detector, frames[3:]) == "Nothing urgent: 1 incident to look at later"
+    assert headline(detector, frames[:1]) == "Nothing was flagged"
+    assert "NOT all" in headline(detector, frames[:1], error="line 2 is damaged")
+    assert headline(*scenes.flows()) == "2 flows need attention now"
+
+
+def test_a_lost_ecu_leads_although_no_frame_was_flagged():
+    detector, frames = scenes.bus_detector(), vehicle.simulate(12, seed=1)
+    frames = frames[~during(frames, 4, 12, vehicle.GEARBOX)]
+    page = report_page(detector, [survey(detector, frames, "lost.log")])
+    assert page.levels == [len(frames), 0, 0, 0]
+    text = Document(render(page)).text.partition("Iceman Edge")[2]
+    assert (
+        text.index("1 incident needs") < text.index("Gearbox sent nothing") < text.index("benign")
+    )
+    assert "do nothing" not in text.casefold()
+
+
+def test_urgent_incidents_stay_in_view_among_many_that_can_wait():
+    frames = scenes.four_levels()[np.array([3] * 20 + [1])]
+    frames.time[:] = 10_000_000 * np.arange(21)
+    frames = Frames.concatenate(
+        [replace(frames[n : n + 1], channels=(f"c{n}",)) for n in range(21)]
+    )
+    detector = scenes.frame_detector()
+    page = report_page(detector, [survey(detector, frames, "many.log")])
+    assert [incident["number"] for incident in page.incidents if incident["chief"]] == [21]
+    assert "20 more" in Document(render(page)).text
 
 
 def test_the_recall_lines_are_drawn_where_their_values_lie(evaluation_page):

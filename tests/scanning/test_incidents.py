@@ -145,7 +145,10 @@ def test_a_recurring_incident_is_one_line_but_alerts_each_time(scan, drive):
     bursts = [first + n / 1000 for first in (1, 6, 11, 16) for n in range(first)]
     frames = injected(injected(drive, 0, bursts), 0x7E0, [8])
     text = scan(frames, "--html", "report.html")
-    for page in (text, Path("report.html").read_text().partition('id="incidents"')[2]):
+    table = (
+        Path("report.html").read_text().partition('id="incidents"')[2].partition("</section>")[0]
+    )
+    for page in (text, table):
         assert (page.count("0x000 is not"), page.count("0x7E0 is not")) == (1, 1)
         assert "4 times" in page
         assert "34 frames in all, at most 16" in page

@@ -41,8 +41,9 @@ class Census:
             unknown, present = len(seen - known), len(seen & known)
             strange = unknown >= max(_LEAST_IDS, _NEARLY_ALL * len(seen))
             if number != SKIP and strange and 2 * present < len(known):
+                few = f"only {present:,}" if present else "none"
                 notes.append(
                     f"is {name} the right bus? {unknown:,} of its {len(seen):,} IDs are unknown, "
-                    f"and it has only {present:,} of the {len(known):,} that the detector knows"
+                    f"and it has {few} of the {len(known):,} that the detector knows"
                 )
         return notes

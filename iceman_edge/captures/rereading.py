@@ -1,0 +1,36 @@
+"""A capture that is read more than once, even if it comes through a pipe."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from iceman_edge.captures.omissions import Omissions
+from iceman_edge.captures.options import ReadOptions
+from iceman_edge.captures.reader import read_batches
+from iceman_edge.files import StrPath
+from iceman_edge.frames import Frames
+
+Batches = Callable[[], Iterator[Frames]]
+
+
+@contextmanager
+def rereadable(path: StrPath, options: ReadOptions) -> Iterator[Batches]:
+    """Each call starts from the first frame. What is passed over is logged only once."""
+    if os.fspath(path) != "-" and Path(path).is_file():
+        unlogged = iter([None])
+        yield lambda: read_batches(path, options, next(unlogged, Omissions()))
+        return
+    with tempfile.TemporaryFile() as spool:
+        for frames in read_batches(path, options):
+            pickle.dump(frames, spool)
+        size = spool.tell()
+
+        def spooled() -> Iterator[Frames]:
+            spool.seek(0)
+            while spool.tell() < size:
+                yield pickle.load(spool)
+
+        yield spooled

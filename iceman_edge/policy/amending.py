@@ -1,0 +1,164 @@
+"""The least change to a policy that allows some flagged frames, or a silence.
+
+Frames are records, as `checks.registry.FRAME`, of one channel and in the order of the bus.
+"""
+
+import copy
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iceman_edge.budgets.settings import EXTENDED_KEY, Table, folded, key_of
+from iceman_edge.checks import sessions
+from iceman_edge.checks.check import NO_MESSAGE
+from iceman_edge.checks.diagnostics import services
+from iceman_edge.checks.diagnostics.transport import FIRST_FRAME
+from iceman_edge.checks.exemptions import exemptible
+from iceman_edge.checks.j1939 import groups
+from iceman_edge.checks.permits import MOST_BURST
+from iceman_edge.frames import EXTENDED, SECOND, format_id
+from iceman_edge.policy.applying import OBD_ECUS, answer_to
+from iceman_edge.policy.policy import USUAL_BURST, words
+from iceman_edge.profile.keys import message_keys
+from iceman_edge.profile.profile import Profile
+
+_FLOOD = 500  # frames a second, which no policy should allow
+_HEADROOM = 1.2
+
+
+class Unallowable(Exception):
+    """No policy is the right answer to it."""
+
+
+def keys_of(records: np.ndarray) -> NDArray[np.int64]:
+    return records["id"] + EXTENDED_KEY * (records["flags"] & EXTENDED)
+
+
+class Amendment:
+    """`table` is the profile's policy with the changes. `blinds` says that a check goes off."""
+
+    def __init__(self, profile: Profile, channel: int) -> None:
+        self._profile, self._channel = profile, channel
+        self.table: Table = folded(copy.deepcopy(dict(profile.policy)))
+        self.blinds = False
+
+    def allow_silence(self, keys: Iterable[int]) -> None:
+        for key in keys:
+            self._switch_off(key, ["silence"])
+
+    def allow_frames(self, records: np.ndarray, heads: np.ndarray, flagged: np.ndarray) -> None:
+        """Allow those that are `flagged`. The others show each ID's rate, and who asked what.
+
+        `heads` holds the first two bytes of each payload.
+        """
+        keys, judged = keys_of(records), records["finding"] > 0
+        if (records["finding"][flagged] > sessions.COMMAND).any():
+            raise Unallowable
+        for key in np.unique(keys[flagged]).tolist():
+            own = records[flagged & (keys == key)]
+            if own["forbidden"].any() or own["unknown_id"][own["finding"] == 0].any():
+                self._allow_id(key, records[keys == key])
+            off = [c.name for c, _ in exemptible() if any(own[f].any() for f in c.features)]
+            if off and own["message"][0] != NO_MESSAGE:
+                self._switch_off(key, off)
+        self._allow_j1939(records[flagged & judged & (records["duty"] > 0)])
+        iso_tp = (records["role"] > 0) & (records["duty"] == 0)
+        starts = np.choose(records["addressed"], heads.T) >> 4 <= FIRST_FRAME
+        self._allow_iso_tp(records[iso_tp], starts[iso_tp], (flagged & judged)[iso_tp])
+
+    def _allow_id(self, key: int, records: np.ndarray) -> None:
+        settings = self._message(key)
+        # A known ID has its learned schedule, and needs a rate only in place of one that it had.
+        limited = records["message"][0] == NO_MESSAGE or "max_rate" in settings
+        for name in ("allow", "max_rate", "burst"):
+            settings.pop(name, None)
+        settings |= _limits(records["time"]) if limited and records["timed"][0] else {"allow": True}
+
+    def _switch_off(self, key: int, checks: list[str]) -> None:
+        _extend(self._message(key), "off", checks)
+        self.blinds = True
+
+    def _allow_j1939(self, records: np.ndarray) -> None:
+        commands = records[records["finding"] == sessions.COMMAND]
+        for identifier, pgn in dict.fromkeys(commands[["id", "service"]].tolist()):
+            target = identifier >> 8 & 0xFF
+            settings = self._entry("j1939", f"0x{target:02X}")
+            _extend(settings, "services", [groups.NAMED[pgn][0]])
+
+    def _allow_iso_tp(self, records: np.ndarray, starts: np.ndarray, flagged: np.ndarray) -> None:
+        """An answer belongs to the request before it."""
+        request = None
+        columns = (keys_of(records), *(records[n] for n in ("service", "finding", "addressed")))
+        for key, service, finding, addressed, start, wanted in zip(
+            *(column.tolist() for column in (*columns, starts, flagged)), strict=True
+        ):
+            asks = start and not service & services.ANSWER_BIT
+            request = key if asks else request
+            if not wanted or request is None:
+                continue
+            settings = self._entry("ecu", _spelled(request))
+            if addressed:
+                settings["addressed"] = True
+            if asks and finding == sessions.COMMAND:
+                name = services.NAMED[service][0] if service in services.NAMED else service
+                _extend(settings, "services", [name])
+            elif key != request and start:
+                self._allow_answer(settings, request, key)
+
+    def _allow_answer(self, settings: Table, request: int, answer: int) -> None:
+        """Several ECUs answer a request to all, and each then needs a table of its own."""
+        if answer == answer_to(request):
+            return
+        if settings.setdefault("answers", _spelled(answer)) != _spelled(answer):
+            for other in (answer - len(OBD_ECUS), answer_to(answer)):
+                if other is not None and answer_to(other) == answer:
+                    self._entry("ecu", _spelled(other))
+
+    def _message(self, key: int) -> Table:
+        """The table that the policy has for an ID, perhaps under its name, or else a new one."""
+        known = message_keys(self._profile.tables.messages) == self._channel << 32 | key
+        names = {self._profile.names[at].casefold() for at in np.flatnonzero(known)}
+        for name in self.table.get("message", {}):
+            if name.casefold() in names:
+                return self._settings("message", name)
+        return self._entry("id", _spelled(key))
+
+    def _entry(self, kind: str, name: str) -> Table:
+        entries = self.table.setdefault(kind, {})
+        for written in entries:
+            if key_of(written.casefold()) == key_of(name.casefold()):
+                return self._settings(kind, written)
+        channels = self._profile.channels
+        entries[name] = {"channel": channels[self._channel]} if len(channels) > 1 else {}
+        return self._settings(kind, name)
+
+    def _settings(self, kind: str, name: str) -> Table:
+        settings = self.table[kind][name] = folded(self.table[kind][name])
+        return settings
+
+
+def _spelled(key: int) -> str:
+    return format_id(key & ~EXTENDED_KEY, key >= EXTENDED_KEY)
+
+
+def _extend(settings: Table, name: str, added: list[Any]) -> None:
+    settings[name] = list(dict.fromkeys([*words(settings.get(name, [])), *added]))
+
+
+def _limits(times: np.ndarray) -> Table:
+    """A rate near these frames' mean, and the least burst with which they keep to it."""
+
+    def rate(burst: int) -> float:
+        spans = np.abs(times[burst:] - times[:-burst])
+        return max(_HEADROOM * burst * SECOND / max(spans.min(), 1), 1) if len(spans) else 1
+
+    mean = _HEADROOM * len(times) * SECOND / max(np.ptp(times), SECOND)
+    burst, enough = USUAL_BURST, 2 * max(mean, rate(MOST_BURST))
+    while rate(burst) > enough:
+        burst *= 2
+    if rate(burst) > _HEADROOM * _FLOOD:
+        raise Unallowable
+    return {"max_rate": math.ceil(rate(burst))} | ({"burst": burst} if burst > USUAL_BURST else {})
