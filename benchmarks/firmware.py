@@ -86,7 +86,8 @@ def _costs(cost: Measurement) -> dict[str, object]:
     }
 
 
-def beside_peers() -> list[common.Row]:
+def reference_frames() -> tuple[Frames, Frames]:
+    """Those that shortcuts are grown on, and the sample that is measured."""
     from sklearn.model_selection import train_test_split
 
     names = ("fuzzy", "malfunction")
@@ -94,14 +95,19 @@ def beside_peers() -> list[common.Row]:
     fitted, others = train_test_split(
         np.arange(len(frames)), train_size=0.6, stratify=frames.attack, random_state=42
     )
-    features, forest, sample = FrameFeatures(), reference_forest(), frames[others[:_SAMPLE]]
+    return frames[fitted], frames[others[:_SAMPLE]]
+
+
+def beside_peers() -> list[common.Row]:
+    fitted, sample = reference_frames()
+    features, forest = FrameFeatures(), reference_forest()
     plain = Grader(reference_ensemble())
-    grader = with_shortcuts(plain, features.rows(frames[fitted]), _SHORTCUT_SPLITS)
+    grader = with_shortcuts(plain, features.rows(fitted), _SHORTCUT_SPLITS)
     detector = Detector(features, grader)
     case = to_records(detector, sample), forest.predict(features.rows(sample))
 
     ours = sources(detector)
-    builds = {"Iceman Edge": (ours, [])}
+    builds = {"Iceman Edge": (ours, []), "Iceman Edge, --real-time": (sources(detector, True), [])}
     for name, (text, flags) in _peers(forest).items():
         builds[name] = (ours | {"iceman.c": text}, flags)
     target = "cortex-m4"

@@ -1,11 +1,13 @@
 """Trees as nested `if` statements: about three instructions a split, at several bytes each."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from iceman_edge.codegen.graph import Graph, Node
 
 _LEAST_SHARED = 2  # splits; a smaller subtree is cheaper to repeat than to call
+_LEAST_READS = 3  # of a feature in one function, to be worth a register
 _DEEPEST = 40  # C99 promises 127 nested blocks, and each `if` opens two
 
 
@@ -39,6 +41,11 @@ class Branches:
 
     def count(self, *kinds: str) -> int:
         return sum(line.kind in kinds for lines in self.functions for line in lines)
+
+    @staticmethod
+    def often_read(lines: Sequence[Line]) -> list[int]:
+        reads = Counter(line.node.feature for line in lines if line.kind in ("if", "else if"))
+        return sorted(feature for feature, count in reads.items() if count >= _LEAST_READS)
 
     def _is_inline(self, at: int) -> bool:
         return self._graph.splits[at] > 0 and at not in self.numbers

@@ -67,18 +67,19 @@ class Array:
         return wrapped(f"{value}U" for value in self.values.tolist())
 
 
-def members(widths: Mapping[str, int]) -> str:
-    """Of a struct with fields of these bytes.
+def members(widths: Mapping[str, int], bits: Mapping[str, int] | None = None) -> str:
+    """Of a struct with fields of these bytes, after one byte of bit-fields if there are any.
 
     Sorting them by width keeps padding least. The narrow ones come first, because a Cortex-M0
     reaches only the first 32 bytes with one byte load.
     """
-    names = sorted(widths, key=widths.__getitem__)
-    return "\n".join(f"{_INDENT}uint{8 * widths[name]}_t {name};" for name in names)
+    lines = [f"uint8_t {name} : {count};" for name, count in (bits or {}).items()]
+    lines += [f"uint{8 * widths[n]}_t {n};" for n in sorted(widths, key=widths.__getitem__)]
+    return "\n".join(_INDENT + line for line in lines)
 
 
-def struct_size(widths: Mapping[str, int]) -> int:
-    return round_up(sum(widths.values()), max(widths.values()))
+def struct_size(widths: Mapping[str, int], bits: Mapping[str, int] | None = None) -> int:
+    return round_up(sum(widths.values()) + bool(bits), max(widths.values()))
 
 
 class Records:

@@ -18,9 +18,9 @@ class Shape(NamedTuple):
 SMALLEST = Shape(trees=3, depth=3, max_regions=4)
 
 
-def footprint(detector: Detector) -> Footprint:
+def footprint(detector: Detector, real_time: bool = False) -> Footprint:
     """The RAM of the library's state, and a bound on its flash at -Os on every target."""
-    return Library(detector).footprint()
+    return Library(detector, real_time).footprint()
 
 
 def fit_within(
@@ -77,7 +77,7 @@ def _ids(detector: Detector) -> int:
 def _ram_advice(detector: Detector, needed: int, allowed: int) -> str:
     """The state depends on the bus alone, so a smaller ensemble would not help."""
     problem = f"no detector fits {allowed:,} B of RAM: this one fits --max-ram {needed}"
-    fixed, ids = Library.COMMON_STATE_BYTES, _ids(detector)
+    fixed, ids = Library(detector).common_state_bytes, _ids(detector)
     if not ids or allowed < fixed:
         return problem + (f", and --features frame needs {fixed}" if ids else "")
     room = (allowed - fixed) * ids // (needed - fixed)

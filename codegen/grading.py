@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from iceman_edge.codegen.branches import Branches
 from iceman_edge.codegen.ctext import Array, Records, type_of
-from iceman_edge.codegen.graph import Graph, vote_of
+from iceman_edge.codegen.graph import Graph, Vote, benign_limits, vote_of
 from iceman_edge.codegen.packing import pack
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
@@ -20,28 +22,59 @@ _MOST_DIRECT = 15  # Up to this limit, each value has a cell of its own, and nee
 
 
 class Grading:
-    """Feature f is called `names[f]`, and lies between 0 and `limits[f]`."""
+    """Feature f is called `names[f]`, and lies between 0 and `limits[f]`.
 
-    def __init__(self, grader: Grader, names: Sequence[str], limits: Sequence[int]) -> None:
+    For `real_time` no trees are packed, and there are no shortcuts, which only lengthen the way of
+    a row that they do not settle.
+    """
+
+    def __init__(
+        self, grader: Grader, names: Sequence[str], limits: Sequence[int], real_time: bool = False
+    ) -> None:
         self.names = names
         self.feature_type = type_of(max(limits))
         self.reads_payload = any(name.startswith("byte") for name in names)
-        graph = Graph(limits)
+        # A feature that decides alone is tested once, first, and no tree need ask about it again.
+        benign = benign_limits(grader.ensemble, limits)
+        self.decisive = {n: b for n, b, top in zip(names, benign, limits, strict=True) if b < top}
+        graph = Graph(benign)
         self.vote = vote_of(grader.ensemble, graph)
-        splits = sum(graph.splits[root] for root in self.vote.roots)
-        self.packed = pack(graph, self.vote.roots) if splits > MOST_BRANCHES else None
-        step = 1 if self.packed else _TREES_PER_ROUND
-        self.rounds = [self.vote.roots[t : t + step] for t in range(0, len(self.vote.roots), step)]
-        self.hopeless = Array(self.vote.hopeless[::step])
-        shortcuts = [root for root in graph.add(grader.shortcuts) if graph.splits[root]]
-        self.branches = Branches(graph, shortcuts + ([] if self.packed else self.vote.roots))
+        roots = self.vote.roots
+        large = sum(graph.splits[root] for root in roots) > MOST_BRANCHES
+        self.packed = pack(graph, roots) if large and not real_time else None
+        self.leaves = None
+        if large and not self.packed:
+            # The number of a leaf fits an instruction, which its value seldom does.
+            values = [value for value, _ in graph.leaves(roots).most_common()]
+            self.leaves = Array(values)
+            roots = graph.relabelled(roots, {value: n for n, value in enumerate(values)})
+        self.rounds = _rounds(graph, self.vote, roots)
+        self.hopeless = Array(self.vote.hopeless)
+        shortcuts = [] if real_time else [r for r in graph.add(grader.shortcuts) if graph.splits[r]]
+        self.branches = Branches(graph, shortcuts + ([] if self.packed else roots))
         self.shortcut = self.branches.numbers[shortcuts[0]] if shortcuts else None
-        self.regions = _region_tables((grader.evasions, grader.false_alarms), limits)
+        self.regions = _region_tables((grader.evasions, grader.false_alarms), (benign, limits))
 
     @property
     def table_bytes(self) -> int:
-        trees = self.packed.size if self.packed else 4 * len(self.rounds)
-        return trees + self.hopeless.size + (self.regions.size if self.regions else 0)
+        tables = (self.packed, self.hopeless if self.packed else None, self.leaves, self.regions)
+        return sum(table.size for table in tables if table)
+
+
+class Round(NamedTuple):
+    """Trees that are asked together, unless the vote is won already, or below `hopeless`."""
+
+    roots: Sequence[int]
+    hopeless: int
+    may_be_won: bool
+
+
+def _rounds(graph: Graph, vote: Vote, roots: Sequence[int]) -> list[Round]:
+    most = list(accumulate((graph.most[root] for root in vote.roots), initial=0))
+    return [
+        Round(roots[t : t + _TREES_PER_ROUND], vote.hopeless[t], most[t] >= vote.needed)
+        for t in range(0, len(roots), _TREES_PER_ROUND)
+    ]
 
 
 @dataclass(frozen=True)
@@ -62,19 +95,20 @@ class RegionTables:
         return sum(t.size for t in (self.sets, self.columns, self.ends, self.boxes, self.hits))
 
 
-def _region_tables(both: Sequence[Regions], limits: Sequence[int]) -> RegionTables | None:
+def _region_tables(both: Sequence[Regions], limits: Sequence[Sequence[int]]) -> RegionTables | None:
+    """Each set has the `limits` of the rows that are looked up in it."""
     if not any(len(regions.low) or len(regions.intervals) for regions in both):
         return None
     words = max(1, *(-(-len(regions.low) // 32) for regions in both))
-    direct = max(limits) <= _MOST_DIRECT
+    direct = max(map(max, limits)) <= _MOST_DIRECT
     sets, boxes, hits = [], [], []
     columns: list[tuple[int, ...]] = []
     ends: list[int] = []
     firsts: dict[tuple[bytes, ...], int] = {}  # Columns that are alike share their cells.
-    for regions in both:
+    for regions, own_limits in zip(both, limits, strict=True):
         first_column = len(columns)
         for feature, (cuts, spans, inside) in enumerate(regions.masks()):
-            limit = limits[feature]
+            limit = own_limits[feature]
             tops = cuts[(cuts >= 0) & (cuts < limit)]
             tops = np.append(np.arange(tops.max(initial=-1) + 1) if direct else tops, limit)
             cells = np.searchsorted(cuts, tops)

@@ -1,6 +1,8 @@
 """Trees as one graph, in which equal subtrees are one node and needless splits are gone."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from iceman_edge.ensemble.model import LEAF, Ensemble
@@ -68,6 +70,48 @@ class Graph:
                 uses[self.nodes[at].left] += 1
                 uses[self.nodes[at].right] += 1
         return uses
+
+    def leaves(self, roots: Sequence[int]) -> Counter[int]:
+        """The uses of each leaf value."""
+        used = [(at, count) for at, count in enumerate(self.uses(roots)) if count]
+        return Counter({self.nodes[at].number: count for at, count in used if not self.splits[at]})
+
+    def relabelled(self, roots: Sequence[int], values: Mapping[int, int]) -> list[int]:
+        """The roots of the same trees with other leaves."""
+        found: dict[int, int] = {}
+        for at in [at for at, count in enumerate(self.uses(roots)) if count]:
+            node = self.nodes[at]
+            found[at] = self._intern(
+                node._replace(left=found[node.left], right=found[node.right])
+                if self.splits[at]
+                else Node(LEAF, values[node.number])
+            )
+        return [found[root] for root in roots]
+
+
+def benign_limits(ensemble: Ensemble, limits: Sequence[int]) -> list[int]:
+    """Per feature, a value above which every row is an attack, whatever its other features."""
+    graph = Graph(limits)
+    roots = graph.add(ensemble)
+
+    def decides(feature: int, threshold: int) -> bool:
+        least: list[int] = []
+        for node in graph.nodes:
+            if node.feature == LEAF:
+                least.append(node.number)
+            elif node.feature == feature and node.number <= threshold:
+                least.append(least[node.right])
+            else:
+                least.append(min(least[node.left], least[node.right]))
+        return ensemble.bias + sum(least[root] for root in roots) > 0
+
+    def limit_of(feature: int) -> int:
+        cuts = sorted({node.number for node in graph.nodes if node.feature == feature})
+        if not cuts or not decides(feature, cuts[-1]):
+            return limits[feature]
+        return cuts[bisect_left(cuts, True, key=lambda cut: decides(feature, cut))]
+
+    return [limit_of(feature) for feature in range(len(limits))]
 
 
 class Vote(NamedTuple):

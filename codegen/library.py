@@ -10,8 +10,9 @@ from iceman_edge.detector.detector import Detector
 
 # Bytes of code at -Os: the most that gcc or clang takes on Cortex-M0, Cortex-M4 or RV32IMC, rounded
 # up. Tests hold the total above real builds.
-_CODE = {"common": 2500, "packed": 400, "regions": 500}
+_CODE = {"common": 3000, "packed": 400, "regions": 500}
 _CODE_PER_FEATURE, _CODE_PER_FUNCTION, _CODE_PER_SPLIT, _CODE_PER_WIDE_NUMBER = 24, 8, 12, 6
+_CODE_PER_COMPACT_SPLIT = 10  # in a large ensemble, whose leaves are numbered
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,17 @@ class Footprint:
 
 class Library:
     SUSPECTS = 12  # flagged IDs that it remembers, to tell what is news
-    COMMON_STATE_BYTES = 132 + 16 * SUSPECTS
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: Detector, real_time: bool = False) -> None:
         features = detector.features
         self.data_bytes = features.data_bytes
         self.bus = Tracking(features.profile) if features.profile else None
         limits = [features.domain(feature)[1] for feature in range(len(features.names))]
-        self.grading = Grading(detector.grader, features.names, limits)
+        self.grading = Grading(detector.grader, features.names, limits, real_time)
         self.answers = known_answers(detector)
         self.table_bytes = self.grading.table_bytes + self.answers.size
-        self.state_bytes = self.COMMON_STATE_BYTES
+        self.common_state_bytes = 132 + 16 * self.SUSPECTS + 8 * len(detector.channels)
+        self.state_bytes = self.common_state_bytes
         if self.bus:
             self.table_bytes += self.bus.table_bytes
             self.state_bytes = round_up(self.state_bytes + self.bus.state_bytes, 4)
@@ -49,7 +50,8 @@ class Library:
             + sum(_CODE[name] for name, present in parts.items() if present)
             + _CODE_PER_FEATURE * len(grading.names)
             + _CODE_PER_FUNCTION * (len(branches.functions) + branches.count("call"))
-            + _CODE_PER_SPLIT * branches.count("if", "else if")
+            + (_CODE_PER_COMPACT_SPLIT if grading.leaves else _CODE_PER_SPLIT)
+            * branches.count("if", "else if")
             + _CODE_PER_WIDE_NUMBER * sum(line.number > 255 for line in lines)
         )
         return Footprint(self.table_bytes + code, self.state_bytes)

@@ -43,9 +43,10 @@ def measure(
     gcc: str | None = None,
     flags: Sequence[str] = ("-Os",),
     channel_map: Mapping[str, str] | None = None,
+    real_time: bool = False,
 ) -> Measurement:
     """Build the library with zig or `gcc`, and run a capture through it and through Python."""
-    texts, monitor = sources(detector), detector.monitor()
+    texts, monitor = sources(detector, real_time), detector.monitor()
     scored = _scored(detector, [batches] if isinstance(batches, Frames) else batches, channel_map)
     cases = ((to_records(detector, frames), monitor.levels(frames)) for frames in scored)
     return measure_sources(texts, cases, target, gcc, flags)
@@ -62,8 +63,9 @@ def _scored(
             yield matcher.renumber(frames) if detector.features.profile else frames
 
 
-def sources(detector: Detector) -> dict[str, str]:
-    return Renderer(detector).with_folders(["measure"], flash=hex(FLASH), ram=hex(RAM))
+def sources(detector: Detector, real_time: bool = False) -> dict[str, str]:
+    renderer = Renderer(detector, real_time=real_time)
+    return renderer.with_folders(["measure"], flash=hex(FLASH), ram=hex(RAM))
 
 
 def measure_sources(

@@ -50,10 +50,7 @@ def pack(graph: Graph, roots: Sequence[int]) -> Packed | None:
     forms = {Form(node.feature, node.number >> 8, 0, 0).general() for node in splits}
     if len(forms) > _MAX_FORMS:
         return None
-    leaves = Counter(
-        {graph.nodes[at].number: n for at, n in enumerate(uses) if not graph.splits[at]}
-    )
-    common = [value for value, _ in leaves.most_common(_MAX_COMMON)]
+    common = [value for value, _ in graph.leaves(roots).most_common(_MAX_COMMON)]
     # No split takes more than 12 bytes, which bounds every distance.
     largest = max(12 * sum(graph.splits[root] for root in roots), *(graph.most[r] for r in roots))
     word_bytes = -(-largest.bit_length() // 8)

@@ -37,11 +37,13 @@ _PAIR_ID = "@PAIR_ID@"
 class Renderer:
     """Templates are written with the default prefix, so that they read as plain C."""
 
-    def __init__(self, detector: Detector, prefix: str = DEFAULT_PREFIX) -> None:
+    def __init__(
+        self, detector: Detector, prefix: str = DEFAULT_PREFIX, real_time: bool = False
+    ) -> None:
         if not re.fullmatch(r"[A-Za-z]\w{0,15}", prefix, re.ASCII):
             raise InputError("a prefix is a letter, then up to 15 letters, digits or underscores")
         self.prefix = prefix.rstrip("_")
-        self.library = Library(detector)
+        self.library = Library(detector, real_time)
         self._environment = jinja2.Environment(
             loader=jinja2.FunctionLoader(self._template),
             undefined=jinja2.StrictUndefined,
@@ -126,12 +128,14 @@ def generate(
     port: str | None = None,
     prefix: str = DEFAULT_PREFIX,
     guard: Guard | None = None,
+    real_time: bool = False,
 ) -> list[Path]:
     """Write the library, and the program and build file of one of `PORTS` if one is named.
 
-    Nothing is written if one of the files is somebody's own, or was edited.
+    Nothing is written if one of the files is somebody's own, or was edited. `real_time` makes the
+    slowest frame faster, at a cost in the mean and, for a large ensemble, in flash.
     """
-    texts = Renderer(detector, prefix).with_folders(PORTS[port] if port else ())
+    texts = Renderer(detector, prefix, real_time).with_folders(PORTS[port] if port else ())
     if Path(folder).is_dir():
         for name, text in texts.items():
             (guard or Guard()).check(Path(folder, name), source(text))

@@ -15,6 +15,8 @@ from iceman_edge.frames import format_id
 from iceman_edge.profile.profile import Profile
 
 _MULTIPLIERS_TRIED = 256
+# Slots that share a byte. The C may set them to constants only, or compilers warn of a conversion.
+_BIT_FIELDS = {"messages": ("seen", "counting", "watch")}
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,22 @@ class StateTable:
     declared: Mapping[str, Slot]
 
     @property
+    def bits(self) -> dict[str, int]:
+        shared = _BIT_FIELDS.get(self.name, ())
+        bits = {name: s.most.bit_length() for name, s in self.declared.items() if name in shared}
+        assert sum(bits.values()) <= 8, "the bit-fields share one byte"
+        return bits
+
+    @property
     def widths(self) -> dict[str, int]:
-        return {name: width_of(slot.most) for name, slot in self.declared.items()}
+        return {n: width_of(slot.most) for n, slot in self.declared.items() if n not in self.bits}
+
+    @property
+    def size(self) -> int:
+        return self.rows * struct_size(self.widths, self.bits)
 
     def members(self) -> str:
-        return members(self.widths)
+        return members(self.widths, self.bits)
 
     def slots(self, only_resets: bool) -> list[str]:
         return [name for name, slot in self.declared.items() if slot.reset or not only_resets]
@@ -94,7 +107,7 @@ class Tracking:
 
     @property
     def state_bytes(self) -> int:
-        return sum(table.rows * struct_size(table.widths) for table in self.states)
+        return sum(table.size for table in self.states)
 
     @property
     def code_bytes(self) -> int:

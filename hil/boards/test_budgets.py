@@ -3,30 +3,44 @@
 import numpy as np
 import pytest
 
-from benchmarks.firmware import GCC, fuzzing_flood
+from benchmarks.firmware import GCC, fuzzing_flood, reference_frames
+from benchmarks.reference import reference_ensemble
 from iceman_edge import Detector
 from iceman_edge.codegen.fitting import footprint
 from iceman_edge.codegen.measure import measure, sources
 from iceman_edge.codegen.toolchain import TARGETS, build
 from iceman_edge.detector.features import FrameFeatures
+from iceman_edge.regions.grader import Grader
 from tests.firmware import parts
+
+# Stack; mean instructions, and those in a flood, where most frames are flagged and have every byte
+# changed; the worst frame or tick. The targets are a Cortex-M4's. An M0's instructions do less.
+LIMITS, M0_LIMITS = (256, 800, 900, 3000), (288, 1050, 1200, 4000)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_default_detector(road, captures, target):
     capture = captures("road")["fuzzing_attack_2"]
     assert len(road.features.profile.tables.messages) == 106
-    # The stack and instruction limits are a Cortex-M4's. An M0 takes a third more.
-    scale = 4 / 3 if target == "cortex-m0" else 1
-    # In the flood, most frames are flagged and have every byte changed.
-    for frames, mean in ((capture, 800), (fuzzing_flood(capture), 1000)):
+    stack, mean, flooded, worst = M0_LIMITS if target == "cortex-m0" else LIMITS
+    for frames, most in ((capture, mean), (fuzzing_flood(capture), flooded)):
         cost = measure(road, frames, target, GCC[target])
         assert cost.passed
         assert cost.flash_bytes <= 32_000
         assert cost.ram_bytes <= 6000
-        assert cost.stack_bytes <= 256 * scale
-        assert cost.instructions_max <= 3000 * scale
-        assert cost.instructions_mean <= mean * scale
+        assert cost.stack_bytes <= stack
+        assert cost.instructions_mean <= most
+        assert cost.instructions_max <= worst
+        assert cost.tick_instructions_max <= worst
+
+
+def test_the_reference_forest_in_real_time(shared):
+    """The limits are what `benchmarks.firmware` measures for emlearn."""
+    detector = Detector(FrameFeatures(), Grader(reference_ensemble(shared)))
+    cost = measure(detector, reference_frames()[1], "cortex-m4", GCC["cortex-m4"], real_time=True)
+    assert cost.passed
+    assert cost.instructions_max < 2001
+    assert cost.flash_bytes < 38_206
 
 
 @pytest.fixture
@@ -38,7 +52,17 @@ def wide():
     return Detector(FrameFeatures(("id",)), grader)
 
 
-@pytest.mark.parametrize("name", ["road", "forest", "fd", "with_dbc", "with_policy", "wide"])
+@pytest.fixture
+def large_and_wide():
+    """The same, with too many splits to keep the leaves in the code."""
+    grader = parts.random_grader(np.random.default_rng(0), [0x1FFFFFFF], trees=4, depth=9)
+    return Detector(FrameFeatures(("id",)), grader)
+
+
+NAMES = ["road", "forest", "fd", "with_dbc", "with_policy", "wide", "large_and_wide"]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_the_estimate_bounds_every_build(request, name):
     detector = request.getfixturevalue(name)
     texts, estimate = sources(detector), footprint(detector)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from iceman_edge.codegen import grading
 from iceman_edge.codegen.render import generate
 from iceman_edge.overwriting import Guard
-from tests.firmware.parts import STRICT, run
+from tests.firmware.parts import STRICT, frame_detector, run
 
 HERE = Path(__file__).parent
 ANCHOR = "    return (uint8_t)level;\n"
@@ -17,9 +18,15 @@ ANCHOR = "    return (uint8_t)level;\n"
 LIBRARIES = ["road", "forest", "fd", "with_dbc", "witnessed", "with_policy"]
 
 
-@pytest.fixture(params=LIBRARIES)
-def library(request, tmp_path):
-    generate(request.getfixturevalue(request.param), tmp_path)
+@pytest.fixture(params=[*LIBRARIES, "real_time"])
+def library(request, tmp_path, monkeypatch):
+    if request.param == "real_time":
+        # The form that large ensembles have, at a size that the analysers are quick with.
+        monkeypatch.setattr(grading, "MOST_BRANCHES", 0)
+        generate(frame_detector(), tmp_path, real_time=True)
+        assert "leaves[" in (tmp_path / "iceman.c").read_text()
+    else:
+        generate(request.getfixturevalue(request.param), tmp_path)
     return tmp_path
 
 

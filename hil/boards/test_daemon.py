@@ -44,6 +44,7 @@ def test_it_outlives_an_overrun_and_a_restart_but_not_a_removal(rig):
     rig.run("ip", "link", "set", "vcan0", "up")
     rig.run("cansend", "vcan0", "20000040#0000000000000000")
     expect("bus-off")
+    expect('"action":"bus-off"', daemon.out)
     rig.run("cansend", "vcan0", "20000004#0001000000000000")
     expect("the controller dropped frames")
     rig.run("cansend", "vcan0", "000007CC##1" + "AB" * 12)
@@ -51,7 +52,8 @@ def test_it_outlives_an_overrun_and_a_restart_but_not_a_removal(rig):
 
     def counted():
         lines = daemon.out.read_text().splitlines(keepends=True)
-        return sum(json.loads(line)["can"]["count"] for line in lines if line.endswith("}\n"))
+        events = [json.loads(line) for line in lines if line.endswith("}\n")]
+        return sum(e["can"]["count"] for e in events if e["event"]["action"] != "bus-off")
 
     daemon.until(lambda: counted() == received + 2)
     rig.run("ip", "link", "delete", "vcan0")

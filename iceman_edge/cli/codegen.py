@@ -5,11 +5,19 @@ import json
 from dataclasses import asdict
 
 from iceman_edge.cli.outputs import add_output
-from iceman_edge.codegen.library import Library
+from iceman_edge.codegen.fitting import footprint
 from iceman_edge.codegen.render import DEFAULT_PREFIX, PORTS, generate
 from iceman_edge.detector.detector import Detector
 
 EXAMPLE = "iceman codegen car.iceman -o firmware --port host && make -C firmware"
+
+
+def add_real_time_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--real-time",
+        action="store_true",
+        help="make the slowest frame fast, at a cost in the mean and perhaps in flash",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,14 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="begins every public name, and names the two files (default: %(default)s)",
     )
+    add_real_time_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
     detector = Detector.load(args.detector)
-    paths = generate(detector, args.output, args.port, args.prefix, args.guard)
+    paths = generate(detector, args.output, args.port, args.prefix, args.guard, args.real_time)
     names = [path.name for path in paths]
-    size = Library(detector).footprint()
+    size = footprint(detector, args.real_time)
     if args.json:
         print(json.dumps({"files": names, "hash": detector.hash, **asdict(size)}))
     else:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from iceman_edge.captures import read_batches
 from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.cli.codegen import add_real_time_argument
 from iceman_edge.cli.reading import add_read_arguments, read_options
 from iceman_edge.codegen.measure import format_measurement, measure
 from iceman_edge.codegen.toolchain import TARGETS
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FLAGS",
         help="flags to follow -Os, as in --cflags=-O2",
     )
+    add_real_time_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     add_map_argument(parser)
     add_read_arguments(parser)
@@ -38,6 +40,6 @@ def run(args: argparse.Namespace) -> int:
     detector = Detector.load(args.detector)
     batches = read_batches(args.capture, read_options(args))
     flags = ["-Os", *args.cflags]
-    result = measure(detector, batches, args.target, args.cc, flags, dict(args.map))
+    result = measure(detector, batches, args.target, args.cc, flags, dict(args.map), args.real_time)
     print(json.dumps(asdict(result)) if args.json else format_measurement(result))
     return 0 if result.passed else 1

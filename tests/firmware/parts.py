@@ -44,9 +44,9 @@ def build_host(detector, folder, optimise="-O0"):
 class Probe:
     """The library, compiled with probe.c and loaded into this process."""
 
-    def __init__(self, detector, folder):
+    def __init__(self, detector, folder, real_time=False):
         self.detector = detector
-        generate(detector, folder)
+        generate(detector, folder, real_time=real_time)
         source, output = Path(__file__).with_name("probe.c"), folder / "probe.so"
         run("cc", "-std=c99", *STRICT, "-shared", "-fPIC", "-I", folder, "-o", output, source)
         self._library = ctypes.CDLL(str(output))

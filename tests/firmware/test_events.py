@@ -12,7 +12,7 @@ from iceman_edge.codegen.records import across_wrap
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.features import FrameFeatures
 from iceman_edge.ensemble.model import Ensemble
-from iceman_edge.frames import EXTENDED, SECOND, Frames
+from iceman_edge.frames import ERROR, EXTENDED, SECOND, Frames
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
 from iceman_edge.simulation import vehicle
@@ -20,6 +20,7 @@ from tests.firmware.parts import Probe, vehicle_detector
 from tests.gateway.parts import any_of
 
 SILENCE, ATTACK, EVASION, RETURN = 0x8000, 0x8001, 0x8002, 0x8004
+ERROR_STORM, BUS_OFF = 0x8007, 0x8008
 OPENS = 7
 RELEASED_CODES = {
     "identity": 0xE9C4,
@@ -106,6 +107,27 @@ def test_a_tick_from_just_before_the_frame_reports_nothing_early(by_id):
     by_id.start().levels(frames_at([5000, 5100]))
     by_id.tick(4000)
     assert len(by_id.events) == 1
+
+
+def errors_at(times, classes=0x88):
+    frames = frames_at(times, classes)
+    frames.flags[:], frames.length[:] = ERROR, 8
+    return frames
+
+
+@pytest.mark.parametrize(("count", "pause"), [(15, 1000), (16, 1000), (16, 66_000), (99, 70_000)])
+def test_an_error_storm_is_what_python_calls_one(car, count, pause):
+    frames = errors_at(2**32 - 5000 + pause * np.arange(count))
+    car.start().levels(frames)
+    opened = car.detector.monitor().process(frames).opened
+    assert len(opened) == (count == 16)
+    expected = [(ERROR_STORM, i.count, i.start & 0xFFFFFFFF) for i in opened]
+    assert [(e["id"], e["count"], e["time"]) for e in car.events] == expected
+
+
+def test_each_fault_is_reported_once_a_second(by_id):
+    by_id.start().levels(errors_at(1000 * np.arange(2500), classes=0x40))
+    assert summary(by_id) == [(BUS_OFF, 1, 1), (ERROR_STORM, 16, 1)] * 3
 
 
 def drive(seconds, seed=0):

@@ -18,14 +18,15 @@ from tests.firmware.parts import (
     Probe,
     edge_rows,
     random_grader,
+    random_regions,
     vehicle_detector,
 )
 
 WIDE_LIMITS = [64, 0x1FFFFFFF, *[255] * 8]
 
 
-def agreed_levels(grader, limits, folder, features=None):
-    probe = Probe(Detector(features or FrameFeatures(), grader), folder)
+def agreed_levels(grader, limits, folder, features=None, real_time=False):
+    probe = Probe(Detector(features or FrameFeatures(), grader), folder, real_time)
     rows = edge_rows(np.random.default_rng(1), grader, limits)
     np.testing.assert_array_equal(probe.grade(rows), grader.levels(rows))
     assert probe.call("iceman_self_test") & 1
@@ -53,6 +54,28 @@ def test_random_graders(tmp_path, limits, shape, packed):
     grader = random_grader(np.random.default_rng(0), limits, **shape)
     assert is_packed(grader) == packed
     assert agreed_levels(grader, limits, tmp_path) == {0, 1, 2, 3}
+
+
+def test_real_time_has_neither_packed_trees_nor_shortcuts(tmp_path):
+    random = np.random.default_rng(0)
+    grader = random_grader(random, FRAME_LIMITS, trees=13, depth=7)
+    grader = with_shortcuts(grader, random.integers(0, 9, (20, 10)), max_splits=40)
+    detector = Detector(FrameFeatures(), grader)
+    usual, fast = (Library(detector, real_time).grading for real_time in (False, True))
+    assert None not in (usual.packed, usual.shortcut)
+    assert (fast.packed, fast.shortcut) == (None, None)
+    assert agreed_levels(grader, FRAME_LIMITS, tmp_path, real_time=True) == {0, 1, 2, 3}
+
+
+def test_a_feature_that_decides_alone_is_asked_once(tmp_path):
+    random = np.random.default_rng(0)
+    trees = [(2, 0, (3, 50, 0, (4, 9, 1, 4)), 9), (3, 200, (2, 7, (5, 99, 0, 3), 1), 9)]
+    regions = (random_regions(random, FRAME_LIMITS, 20, scored=True) for _ in range(2))
+    grader = Grader(Ensemble.from_trees(trees, -5, 10), *regions)
+    grader = with_shortcuts(grader, random.integers(0, 3, (50, 10)), max_splits=20)
+    assert Library(Detector(FrameFeatures(), grader)).grading.decisive == {"byte0": 0, "byte1": 200}
+    assert agreed_levels(grader, FRAME_LIMITS, tmp_path) == {0, 1, 2, 3}
+    assert (tmp_path / "iceman.c").read_text().count("x[X_BYTE0]") == 2  # and once to set it
 
 
 def test_bus_features_with_shortcuts(tmp_path):

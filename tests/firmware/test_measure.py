@@ -40,6 +40,17 @@ def test_each_target(iceman, files, traffic, target):
     assert report["stack_bytes"] > 32
 
 
+def test_real_time_on_the_command_line(iceman, tmp_path, files):
+    forest = tmp_path / "forest.iceman"
+    parts.frame_detector(trees=13, depth=7).save(forest)
+    report = json.loads(iceman("measure", forest, files[1], "--real-time", "--json").out)
+    assert report["mismatches"] == 0
+    assert report["instructions_max"] < 1500  # Packed, its 91 splits alone take 2,000.
+    done = iceman("codegen", forest, "-o", tmp_path / "c", "--real-time", "--json")
+    assert "walk(" not in (tmp_path / "c" / "iceman.c").read_text()
+    assert report["flash_bytes"] <= json.loads(done.out)["flash_bytes"]
+
+
 def test_fd_with_one_channel_mapped_and_one_skipped(iceman, tmp_path):
     frames = replace(parts.mangled(parts.fd_traffic(2, seed=4), 0), channels=("can0", "can1"))
     parts.fd_detector().save(tmp_path / "fd.iceman")
@@ -53,7 +64,7 @@ def planted(monkeypatch, right, wrong):
     texts = measuring.sources(parts.vehicle_detector())
     assert right in texts["iceman.c"]
     texts["iceman.c"] = texts["iceman.c"].replace(right, wrong)
-    monkeypatch.setattr(measuring, "sources", lambda detector: texts)
+    monkeypatch.setattr(measuring, "sources", lambda *_: texts)
 
 
 def test_a_mismatch_fails_the_command(iceman, files, traffic, monkeypatch):
