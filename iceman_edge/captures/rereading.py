@@ -5,6 +5,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from iceman_edge.captures.omissions import Omissions
@@ -18,10 +19,10 @@ Batches = Callable[[], Iterator[Frames]]
 
 @contextmanager
 def rereadable(path: StrPath, options: ReadOptions) -> Iterator[Batches]:
-    """Each call starts from the first frame. What is passed over is logged only once."""
+    """Each call starts from the first frame. Only the first need have labels, or warn."""
     if os.fspath(path) != "-" and Path(path).is_file():
-        unlogged = iter([None])
-        yield lambda: read_batches(path, options, next(unlogged, Omissions()))
+        first, unlabelled = iter([read_batches(path, options)]), replace(options, labels=None)
+        yield lambda: next(first, None) or read_batches(path, unlabelled, Omissions())
         return
     with tempfile.TemporaryFile() as spool:
         for frames in read_batches(path, options):

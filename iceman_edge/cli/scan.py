@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
     if args.workshop:
         detector.require_workshop_mode()
     scanner = Scanner(detector, read_options(args), dict(args.map), bool(args.html), args.workshop)
-    noun = "flow" if detector.features.kind == "flow" else "frame"
+    noun = detector.features.noun
     text = sys.stderr if args.jsonl or args.levels == "-" else sys.stdout
     args.stopping.finishes = bool(args.levels or args.html)
     announce, results = _announcer(args, detector.hash, text), []

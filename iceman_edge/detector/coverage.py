@@ -13,7 +13,7 @@ from iceman_edge.profile.profile import Profile
 LEAST_FRAMES, LEAST_SECONDS = 20, 3
 
 _NOT_RECORDED = "the detector's file is too old to say; train again"
-_MOST_NAME = 32
+_MOST_NAME = 36
 
 
 def coverage(profile: Profile) -> list[dict[str, Any]]:

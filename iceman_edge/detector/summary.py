@@ -10,7 +10,7 @@ from iceman_edge.alerts.wording import counted
 from iceman_edge.checks.registry import MEANINGS
 from iceman_edge.detector.coverage import coverage, format_coverage
 from iceman_edge.detector.detector import Detector
-from iceman_edge.detector.features import Features
+from iceman_edge.detector.features import KINDS, Features
 from iceman_edge.detector.guarantee import describe_signals, signal_lines
 from iceman_edge.errors import InputError, printable
 from iceman_edge.policy.wording import policy_lines, protocol_lines
@@ -72,7 +72,7 @@ def _profile(profile: Profile) -> dict[str, Any]:
 def format_summary(detector: Detector, each_message: bool = False) -> str:
     """What a user must act on comes first, then what is checked, and last how it is built."""
     summary = summarize(detector)
-    profile = summary["profile"] or {}
+    kind, profile = summary["features"], summary["profile"] or {}
     try:
         trained, proved, built = [], [], []
         if detector.report:
@@ -90,9 +90,9 @@ def format_summary(detector: Detector, each_message: bool = False) -> str:
             *(("Protocols", line) for line in profile.get("protocols", [])),
             *(("Policy", line) for line in policy_lines(profile.get("policy", {}))),
             *signal_lines(summary["signals"]),
-            ("Budget", detector.budget.describe(summary["features"])),
+            ("Budget", f"What an attacker may change: {detector.budget.describe(kind)}"),
             *proved,
-            ("Ensemble", f"{model}{size}, on {summary['features']} features"),
+            ("Ensemble", f"{model}{size}, on {kind} features"),
             *built,
         ]
     )
@@ -159,16 +159,17 @@ def _lasting(seconds: float | None) -> str:
     if not seconds:
         return ""
     if seconds < 120:
-        return f" ({seconds:.3g} s)"
+        return f" ({seconds:.{2 if seconds < 2 else 0}f} s)"
     return f" ({seconds / 60:,.{1 if seconds < 600 else 0}f} minutes)"
 
 
-def _noun(summary: dict[str, Any]) -> str:
-    return "flow" if summary["features"] == "flow" else "frame"
+def noun_of(result: dict[str, Any]) -> str:
+    """What a row is called, in any JSON that names its kind of `features`."""
+    return KINDS[result["features"]].noun
 
 
 def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    data, noun, measured = summary["data"], _noun(summary), summary["calibration"]
+    data, noun, measured = summary["data"], noun_of(summary), summary["calibration"]
     attacks = []
     if data["labelled_attacks"]:
         attacks.append(f"{data['labelled_attacks']:,} of them labelled as attacks")
@@ -200,7 +201,7 @@ def _regions(hardening: dict[str, Any]) -> str:
 
 
 def _proof(summary: dict[str, Any], features: Features) -> list[tuple[str, str]]:
-    noun = _noun(summary)
+    noun = noun_of(summary)
     lines = [("Certificate", line) for line in certificate_lines(summary["certificate"], noun)]
     if changed := summary["changed_checks"]:
         since = f"these checks have been corrected since: {', '.join(changed)}"

@@ -65,7 +65,7 @@ class _Totals:
         )
         self._curve = np.zeros((1 + len(self._ladder), 3), np.int64)
         self._certificate, self._evasion = Counter[str](), Counter[str]()
-        self._false_incidents, self._seconds = 0, 0.0
+        self._false_levels, self._seconds = list[int](), 0.0
 
     def add(self, data: Data) -> None:
         if not len(data):
@@ -74,7 +74,7 @@ class _Totals:
         self._unchanged += unchanged
         self._unchanged_plain += by_plain
         if isinstance(data, Frames) and data.timed:
-            self._false_incidents += len(false_incidents(self._detector, data))
+            self._false_levels += [found.level for found in false_incidents(self._detector, data)]
             self._seconds += seconds_of([data])
         if not labels_of(data).any():
             self._attacked += unchanged
@@ -115,7 +115,7 @@ class _Totals:
 
     def result(self) -> dict[str, Any]:
         (clean, attack), kind = self._unchanged.tolist(), self._detector.features.kind
-        attacks, seconds, count = sum(attack), self._seconds, self._false_incidents
+        attacks, seconds, count = sum(attack), self._seconds, len(self._false_levels)
         if not sum(clean) + attacks:
             raise InputError("there is nothing to evaluate on")
         result: dict[str, Any] = {
@@ -135,6 +135,7 @@ class _Totals:
         if seconds:
             result["false_incidents"] = {
                 "count": count,
+                "urgent": sum(map(is_urgent, self._false_levels)),
                 "seconds": seconds,
                 "per_hour": count * HOUR / seconds,
                 "bound_per_hour": hourly_bound(count, seconds),

@@ -7,6 +7,7 @@ from typing import Any
 
 from iceman_edge.alerts.incidents import FRAMES, SILENCE
 from iceman_edge.alerts.wording import bracketed, counted
+from iceman_edge.detector.summary import noun_of
 from iceman_edge.errors import printable
 from iceman_edge.levels import BENIGN
 from iceman_edge.reports import charts, signal_drawing
@@ -30,7 +31,7 @@ def format_explanation(result: dict[str, Any], detector: str = "DETECTOR") -> st
 
 
 def _whole(result: dict[str, Any]) -> list[str]:
-    noun, levels = "flow" if result["features"] == "flow" else "frame", result["levels"]
+    noun, levels = noun_of(result), result["levels"]
     lines = [
         f"{printable(result['file'])}: {counted(sum(levels), noun)}, {sum(levels[1:]):,} flagged"
     ]

@@ -71,7 +71,8 @@ def remedy(scene: Scene) -> dict[str, Any]:
         findings = studied.records["finding"][studied.own]
         expected = (findings >= sessions.COMMAND) & (findings <= sessions.DATA_SWEEP)
         result["workshop"] = bool(expected.any()) and not scene.workshop
-    if len(incident.members) > _MOST_IDS:
+    visit = studied and studied.records["finding"][studied.own].all()  # of any number of ECUs
+    if incident.more_ids or (len(incident.members) > _MOST_IDS and not visit):
         return result
     try:
         if studied:
@@ -123,6 +124,7 @@ class _Search:
         tracker = Tracker(profile.tables)
         tracker.state.channels["workshop"] = scene.workshop
         position, left, subject = 0, incident.count, None
+        pooled = incident.several_ids and is_urgent(incident.level)  # It may take any level.
         for batch in scene.batches():
             levels = monitor.levels(batch)
             trial_levels = other.levels(batch) if other else levels
@@ -140,7 +142,8 @@ class _Search:
             # Without timestamps all times are 0, and only its count tells where it ends.
             near = (frames.time >= incident.start - _LEAD) & (frames.time <= incident.end)
             member = np.isin(keys_of(records), self.keys) & (positions[rows] >= incident.position)
-            own = near & member & (levels[rows] > BENIGN) & (records["subject"] == subject)
+            flagged = levels[rows] > BENIGN if pooled else levels[rows] == incident.level
+            own = near & member & flagged & (records["subject"] == subject)
             own &= np.cumsum(own) <= left
             left -= int(own.sum())
             near &= member | (records["role"] > 0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from iceman_edge.alerts.wording import counted
-from iceman_edge.detector.summary import certificate_lines, labelled
+from iceman_edge.detector.summary import certificate_lines, labelled, noun_of
 from iceman_edge.levels import NAMES
 from iceman_edge.reports.charts import METRICS
 
@@ -26,7 +26,7 @@ def format_attack(result: dict[str, Any]) -> str:
     if "evasion" not in result:
         written = f"{result['output']}, with the lie in {result['slow_lies'][0]['signal']}"
         return _joined([*_slow_lies(result["slow_lies"]), ("Written", [written])])
-    noun, counts = _noun(result), result["evasion"]
+    noun, counts = noun_of(result), result["evasion"]
     written = f"{result['output']}, with {counted(counts['changed'], f'attack {noun}')} changed"
     target = "the ensemble without its regions" if result["plain"] else "the whole detector"
     sections: list[Section] = [
@@ -42,7 +42,7 @@ def format_attack(result: dict[str, Any]) -> str:
 
 
 def format_evaluation(result: dict[str, Any]) -> str:
-    noun = _noun(result)
+    noun = noun_of(result)
     scores = {"plain": "plain_metrics", "hardened": "metrics", "under attack": "attacked_metrics"}
     table = [
         [name, *(_figure(result[key][metric]) for metric in METRICS)]
@@ -79,10 +79,6 @@ def _attack_sections(result: dict[str, Any], noun: str) -> list[Section]:
     ]
 
 
-def _noun(result: dict[str, Any]) -> str:
-    return "flow" if result["features"] == "flow" else "frame"
-
-
 def _evasion_lines(counts: dict[str, int], noun: str) -> list[str]:
     caught = counts["caught"]
     lines = [f"{caught:,} of {counted(counts['attacks'], f'attack {noun}')} caught unchanged"]
@@ -112,8 +108,10 @@ def _figure(value: float | None) -> str:
 def _rate(rate: dict[str, Any] | None) -> str:
     if rate is None:
         return "Without timestamps, no rate per hour can be given."
+    minor = rate["count"] - rate["urgent"]
     return (
-        f"{counted(rate['count'], 'incident')} in {rate['seconds'] / 60:,.2f} minutes: "
+        f"{counted(rate['count'], 'incident')}{f' ({minor:,} at level 3)' * bool(minor)} "
+        f"in {rate['seconds'] / 60:,.2f} minutes: "
         f"{rate['per_hour']:,.1f} an hour, and under "
         f"{math.ceil(10 * rate['bound_per_hour']) / 10:,.1f} with 95% confidence"
     )

@@ -41,7 +41,8 @@ def with_protocols(tables: Tables, reasons: dict[str, list[str]]) -> dict[str, l
         judged = (protocols != "") & (name in bits)
         cases = ["the policy says so", "its protocol's rules apply instead"]
         result[name] = np.select([off, judged], cases, whys).tolist()
-    result[sessions.CHECK.name] = np.where(protocols != "", "", "it is no protocol's").tolist()
+    ordinary = "it carries neither diagnostics nor J1939's own traffic"
+    result[sessions.CHECK.name] = np.where(protocols != "", "", ordinary).tolist()
     result[permits.CHECK.name] = np.where(tables.messages["has_permit"], "", "no policy").tolist()
     return result
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from iceman_edge.captures.options import DEFAULTS, ReadOptions
 from iceman_edge.captures.reader import read_batches
+from iceman_edge.errors import printable
 from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable, is_flow_table, read_flows
 from iceman_edge.frames import ERROR, EXTENDED, FD, REMOTE, SECOND, Frames, format_id
@@ -92,8 +93,7 @@ def _summarize_frames(batches: Iterable[Frames]) -> Summary:
 
 def format_summary(summary: Summary) -> str:
     lines = _flow_lines(summary) if summary["kind"] == "flows" else _capture_lines(summary)
-    text = (f"{name:<12} {value}" for name, value in lines.items())
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in text)
+    return "\n".join(f"{name:<12} {printable(value)}" for name, value in lines.items())
 
 
 def _attacks(count: int | None) -> str:

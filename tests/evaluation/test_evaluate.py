@@ -133,6 +133,7 @@ def test_only_incidents_that_no_attack_explains_are_false():
     seconds = {(incident.id, (incident.start - frames.time[0]) // SECOND) for incident in found}
     assert seconds == {(vehicle.ENGINE, 2), (vehicle.WHEELS, 12)}
     rate = evaluate(bus_detector(), [frames], effort=0.05)["false_incidents"]
+    assert rate["urgent"] == sum(incident.level < 3 for incident in found)
     assert (rate["count"], rate["seconds"]) == (len(found), pytest.approx(20, abs=0.02))
     bound = chi2.ppf(0.95, 2 * len(found) + 2) / 2 * 3600 / rate["seconds"]
     assert rate["bound_per_hour"] == pytest.approx(bound)

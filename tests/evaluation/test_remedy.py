@@ -23,6 +23,7 @@ from tests.vehicles import during, with_errors
 
 # Every scene also has these two, which no policy for another incident may clear.
 OTHERS = frames_of((8.2, 0x555, "01"), (8.7, 0x79B, "02 11 01+"))
+MANY = range(0x700, 0x70C)
 WRITE = [(0x7E4, "10 0A 2E F1 90 01 02 03"), (0x7EC, "30 00 00+"), (0x7E4, "21 04 05 06 07+")]
 
 
@@ -128,6 +129,12 @@ SCENES = {
         talking((0x7DF, "02 01 0D+"), (0x7E8, "03 41 0D 00+"), (0x7E9, "03 41 0D 00+")),
         "0x7DF is the visit",
         {"ecu": {"0x7DF": {"answers": "0x7E8"}, "0x7E1": {}}},
+    ),
+    "a tester that visits many ECUs": lambda: (
+        car_profile(),
+        talking(*(line[1:] for ecu in MANY for line in polling(ecu, ecu + 0x40)[:2]), step=0.05),
+        "0x700 is the visit",
+        {"ecu": {f"0x{ecu:X}": {"answers": f"0x{ecu + 0x40:X}"} for ecu in MANY}},
     ),
     "a command": lambda: (
         car_profile(),

@@ -185,3 +185,8 @@ def test_another_bus_is_questioned_and_a_fuzzed_one_is_not(scan, drive):
     text = scan(fuzzed)
     assert "right bus" not in text
     assert ", 1 incident\n" in text
+
+
+def test_a_testers_ids_do_not_make_it_another_bus(scan, drive):
+    visit = replace(drive, id=0x700 + np.arange(len(drive), dtype=np.uint32) % 40)[:400]
+    assert "right bus" not in scan(visit)

@@ -54,13 +54,13 @@ HEADERS = {
 
 def roles_by_name(names: list[str]) -> list[int]:
     """The role of each column that has a usual name. Only bytes take more than one column."""
-    roles = [SKIP] * len(names)
+    roles, plain = [SKIP] * len(names), [plain_name(name) for name in names]
     for role, patterns in HEADERS.items():
         found = [
             column
             for pattern in patterns
-            for column, name in enumerate(names)
-            if re.fullmatch(pattern, plain_name(name))
+            for column, name in enumerate(plain)
+            if re.fullmatch(pattern, name)
         ]
         if role != PAYLOAD or BYTE not in roles:
             for column in found if role == BYTE else found[:1]:
