@@ -2,8 +2,10 @@ PYTHON ?= python3
 # Name a CPU build here, or set PIP_EXTRA_INDEX_URL to one, to spare a download of CUDA.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+# conftest.py forms the groups, and puts the longest first.
+PARALLEL := --numprocesses auto --dist loadgroup --no-loadscope-reorder
 
-.PHONY: install demo test test-tools test-hil lint bench
+.PHONY: install demo test test-tools test-hil test-all lint bench
 
 install: .venv/.product
 
@@ -11,7 +13,7 @@ demo: .venv/.product
 	$(BIN)/iceman demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --dist loadfile -m "not browser and not tools"
+	$(BIN)/pytest $(PARALLEL) -m "not browser and not tools"
 
 # Needs Chromium, git and can-utils.
 test-tools: .venv/.test
@@ -19,7 +21,11 @@ test-tools: .venv/.test
 
 test-hil: .venv/.test
 	hil/install
-	$(BIN)/pytest hil
+	$(BIN)/pytest $(PARALLEL) hil
+
+# The three above in one run, so that no core waits. It needs `hil/install chromium git`.
+test-all: .venv/.test
+	$(BIN)/pytest $(PARALLEL) --durations 20 tests hil
 
 # mypy and import-linter cannot follow the two folders that pyproject.toml maps into the package,
 # so they read an installed copy.

@@ -89,6 +89,7 @@ def fuzz(seed, rounds, folder):
         except Exception as error:
             error.add_note(repr(path.read_bytes()))
             raise
+        path.unlink()  # Writing over a file waits for the disk.
     return read
 
 

@@ -42,6 +42,7 @@ def main(path):
     frames = with_attacks(vehicle.simulate(3, seed=1), random, 20)
     original, refused, loaded = container.unpack(path.read_bytes()), 0, 0
     for _ in range(2000):
+        path.unlink()  # Writing over a file waits for the disk.
         path.write_bytes(forge(*original, random))
         try:
             detector = Detector.load(path)
