@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from iceman_edge.frames import Frames
     from iceman_edge.gateway.listener import Listener
     from iceman_edge.training.pipeline import harden, train
+    from iceman_edge.updating.pipeline import update
 
 __all__ = [
     "Budget",
@@ -24,6 +25,7 @@ __all__ = [
     "read_capture",
     "read_flows",
     "train",
+    "update",
 ]
 
 # Imported on first use, so that a command loads only the libraries that it needs.
@@ -38,6 +40,7 @@ _HOMES = {
     "read_capture": "captures",
     "read_flows": "flows.table",
     "train": "training.pipeline",
+    "update": "updating.pipeline",
 }
 
 

@@ -81,15 +81,18 @@ def label_batches(
     batches: Iterable[Frames], capture: str, side_file: StrPath, options: ReadOptions
 ) -> Iterator[Frames]:
     """The batches, with the side file's labels in place of any of their own."""
-    windows = _read_windows(side_file, _stem(capture), options)
+    windows, benign = _read_windows(side_file, _stem(capture), options)
+    if not (windows or benign):
+        log.warning(
+            "%s: no window is for %s, so all of it is benign", side_file, quote(_stem(capture))
+        )
     unmatched = dict.fromkeys(windows)
     first = None
     for frames in batches:
         if not frames.timed:
             raise InputError(f"{capture}: time windows cannot label a capture without times")
         first = int(frames.time[0]) if first is None else first
-        # Windows that all end before the capture starts cannot be on its clock.
-        elapsed = all(window.end < first for window in windows)
+        elapsed = _are_elapsed(windows, first)
         attack = np.zeros(len(frames), np.bool_)
         earliest, latest = frames.time.min(), frames.time.max()
         for window in windows:
@@ -104,28 +107,55 @@ def label_batches(
         log.warning("%s: the window matches no frame of %s", window.place, capture)
 
 
+def benign_frames(
+    frames: Frames, capture: str, side_file: StrPath, options: ReadOptions
+) -> NDArray[np.bool_] | None:
+    """Of a whole capture, the frames in windows that are labelled benign.
+
+    None if the side file has no such window, for any capture.
+    """
+    if not _read_windows(side_file, None, options)[1]:
+        return None
+    windows = _read_windows(side_file, _stem(capture), options)[1]
+    benign, first = np.zeros(len(frames), np.bool_), int(frames.time[0])
+    for window in windows:
+        rows = window.matches(frames, first * (window.elapsed or _are_elapsed(windows, first)))
+        benign[rows] = True
+        if not len(rows):
+            log.warning("%s: the window matches no frame of %s", window.place, capture)
+    return benign
+
+
+def _are_elapsed(windows: list[Window], first: int) -> bool:
+    """Windows that all end before the capture starts cannot be on its clock."""
+    return all(window.end < first for window in windows)
+
+
 def _stem(name: str) -> str:
     return re.sub(r"(\.(log|txt|csv|asc|blf|trc|mf4))?(\.gz)?$", "", Path(name).name.casefold())
 
 
-def _read_windows(path: StrPath, capture: str, options: ReadOptions) -> list[Window]:
+def _read_windows(
+    path: StrPath, capture: str | None, options: ReadOptions
+) -> tuple[list[Window], list[Window]]:
+    """The attack windows and the benign ones: of a capture, or with None of every one."""
     with open_source(path) as source:
         text = take_text(source, MAX_FILE_BYTES)
     if len(text) > MAX_FILE_BYTES:
         raise InputError(f"{source.name}: a label file may hold {MAX_FILE_BYTES >> 20} MiB at most")
     road = text.lstrip().startswith(b"{")
-    rows = _road_rows(source.name, text, capture) if road else _table_rows(source.name, text)
-    windows = []
+    windows: tuple[list[Window], list[Window]] = [], []
+    if road and capture is None:
+        return windows
+    rows = _road_rows(source.name, text, capture or "") if road else _table_rows(source.name, text)
     for place, row in rows:
         try:
             attack = "label" not in row or Labels(options).is_attack(row["label"])
             window = _window(place, row)
         except ValueError as error:
             raise InputError(f"{place}: {error}") from None
-        if attack and _stem(row.get("file", "")) in ("", capture):
-            windows.append(window)
-    if not windows:
-        log.warning("%s: no window is for %s, so all of it is benign", source.name, quote(capture))
+        if capture is None or _stem(row.get("file", "")) in ("", capture):
+            windows[not attack].append(window)
     return windows
 
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "convert": "rewrite a capture in another format",
     "train": "learn a detector from captures",
     "harden": "make a detector from a model that you trained",
+    "update": "add clean captures, or a policy, to a detector",
     "diff": "show what one detector trusts or checks that another does not",
     "scan": "find incidents in captures",
     "watch": "find incidents on a live bus",

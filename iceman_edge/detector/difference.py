@@ -1,15 +1,19 @@
 """What one detector trusts or checks that another does not, and the reverse."""
 
 from collections.abc import Iterator
+from textwrap import wrap
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from iceman_edge.budgets.settings import EXTENDED_KEY
+from iceman_edge.checks import permits, sessions
 from iceman_edge.checks.registry import rows_of
 from iceman_edge.checks.wording import duration
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.summary import summarize
 from iceman_edge.errors import InputError, printable
+from iceman_edge.policy.policy import Policy
 from iceman_edge.policy.wording import policy_lines
 from iceman_edge.profile.profile import Profile
 
@@ -19,6 +23,11 @@ _HEADINGS = {
     STRICTER: "No longer trusted, or newly checked",
     OTHER: "Other changes",
 }
+_OPPOSITE = {LOOSER: STRICTER, STRICTER: LOOSER, OTHER: OTHER}
+_KINDS = ("id", "message", "ecu", "j1939", "standing")
+_PLACE = ("start", "length", "byte_order", "page")
+_MARGINS = ("no longer passes", "now passes")
+_MANY, _WIDTH = 4, 100
 _NOTABLE = 1.25  # Margins move a little with every capture.
 
 
@@ -36,18 +45,35 @@ def differences(old: Detector, new: Detector) -> list[Change]:
     changes = list(_whole(old, new, before, after))
     if old.features.profile and new.features.profile:
         changes += _messages((old.features.profile, new.features.profile), before, after)
-        changes += _permissions(before["profile"], after["profile"])
+        changes += _permissions(old.features.profile, new.features.profile)
         changes += _signals(before["signals"], after["signals"])
     return sorted(changes, key=lambda change: list(_HEADINGS).index(change.effect))
 
 
-def format_differences(changes: list[Change]) -> str:
-    sections = [
-        "\n".join([heading, *lines])
-        for effect, heading in _HEADINGS.items()
-        if (lines := [printable(f"  {c.subject}: {c.text}") for c in changes if c.effect == effect])
-    ]
+def format_differences(changes: list[Change], most: int | None = None) -> str:
+    """`most` limits the lines under each heading."""
+    sections = []
+    for effect, heading in _HEADINGS.items():
+        lines = list(map(printable, _lines([one for one in changes if one.effect == effect])))
+        if most and len(lines) > most:
+            lines[most:] = [f"  And {len(lines) - most:,} more lines, which `iceman diff` lists."]
+        sections += ["\n".join([heading, *lines])] * bool(lines)
     return "\n\n".join(sections) or "They trust and check the same."
+
+
+def _lines(changes: list[Change]) -> Iterator[str]:
+    """What holds for many is said once. Margins come last, since they matter least."""
+    subjects: dict[str, list[str]] = {}
+    for change in sorted(changes, key=lambda one: one.text.startswith(_MARGINS)):
+        subjects.setdefault(change.text, []).append(change.subject)
+    for text, own in subjects.items():
+        if len(own) < _MANY:
+            yield from (f"  {subject}: {text}" for subject in own)
+        else:
+            yield f"  Each of these {len(own):,}: {text}"
+            yield from wrap(
+                ", ".join(own), _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4
+            )
 
 
 def _whole(
@@ -77,15 +103,19 @@ def _messages(
     for pair in pairs.tolist():
         was, now = entries[0][pair[0]], entries[1][pair[1]]
         for check in was["checks_on"]:
-            if check not in now["checks_on"]:
+            # What a policy permits has lines of its own.
+            if check not in (*now["checks_on"], permits.CHECK.name):
                 yield Change(LOOSER, subject(now), f"{check} is off: {now['checks_off'][check]}")
-        if gained := [check for check in now["checks_on"] if check not in was["checks_on"]]:
+        if gained := [
+            check
+            for check in now["checks_on"]
+            if check not in (*was["checks_on"], permits.CHECK.name)
+        ]:
             yield Change(STRICTER, subject(now), f"now checked: {', '.join(gained)}")
         for effect, one, other in ((LOOSER, 1, 0), (STRICTER, 0, 1)):
             ends = (profiles[one], pair[one]), (profiles[other], pair[other])
             if wider := list(_wider(*ends)):
-                verb = "now passes" if one else "no longer passes"
-                yield Change(effect, subject(now), f"{verb} {'; '.join(wider)}")
+                yield Change(effect, subject(now), f"{_MARGINS[one]} {'; '.join(wider)}")
 
 
 def _wider(own: tuple[Profile, int], other: tuple[Profile, int]) -> Iterator[str]:
@@ -131,28 +161,69 @@ def _pages(profile: Profile, message: int) -> tuple[list[int], np.ndarray]:
     return values, rules.reshape(len(values), tables.messages["width"][message])
 
 
-def _permissions(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Change]:
-    """The testers that are trusted, and the policy, whose lines may allow or restrict."""
-    for subject, was, now in (
-        ("Protocols", before["protocols"], after["protocols"]),
-        ("Policy", policy_lines(before["policy"]), policy_lines(after["policy"])),
-    ):
-        yield from (Change(OTHER, subject, f"now: {line}") for line in now if line not in was)
-        yield from (Change(OTHER, subject, f"no longer: {line}") for line in was if line not in now)
+def _permissions(old: Profile, new: Profile) -> Iterator[Change]:
+    several = max(len(old.channels), len(new.channels)) > 1
+    was, now = (_trusted(profile, several) | _decided(profile) for profile in (old, new))
+    for (subject, text), effect in now.items():
+        if (subject, text) not in was:
+            yield Change(effect, subject, f"now {text}")
+    for (subject, text), effect in was.items():
+        if (subject, text) not in now:
+            yield Change(_OPPOSITE[effect], subject, f"no longer {text}")
+
+
+def _trusted(profile: Profile, several: bool) -> dict[tuple[str, str], str]:
+    """The testers and the J1939 addresses."""
+    tables, places = profile.tables, [f"{name} " * several for name in profile.channels]
+    testers = [
+        (places[tables.messages["channel"][at]] + profile.subject(at), "a tester that may read")
+        for at in np.flatnonzero(tables.messages["role"] == sessions.TRUSTED).tolist()
+    ]
+    nodes = [
+        (f"{places[at >> 8]}Address 0x{at & 0xFF:02X}", "a known J1939 sender")
+        for at in np.flatnonzero(tables.senders["node"]).tolist()
+    ]
+    return dict.fromkeys(testers + nodes, LOOSER)
+
+
+def _decided(profile: Profile) -> dict[tuple[str, str], str]:
+    """Each table of the policy, and its effect. A rate for a known ID only adds a check."""
+    if not profile.policy:
+        return {}
+    policy, messages = Policy.of(profile.policy), profile.tables.messages
+    known = (messages["id"] + EXTENDED_KEY * messages["extended"].astype(int)).tolist()
+    effects = []
+    for rule in policy.messages:
+        limits = rule.burst == 0 or (
+            rule.interval and (isinstance(rule.message, str) or rule.message in known)
+        )
+        effects.append((OTHER if rule.off else STRICTER) if limits else LOOSER)
+    effects += [LOOSER] * len(policy.ecus) + [OTHER] * bool(policy.standing)
+    # In the order of the rules.
+    tables = sorted(profile.policy.items(), key=lambda item: _KINDS.index(item[0].casefold()))
+    lines = policy_lines(dict(tables))
+    return {("Policy", line): effect for line, effect in zip(lines, effects, strict=False)}
 
 
 def _signals(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Iterator[Change]:
     def guarantees(signals: list[dict[str, Any]]) -> dict[tuple[Any, ...], dict[str, Any]]:
         """The weakest of each signal that has one, by the signal's place."""
-        place = ("start", "length", "byte_order", "page")
         return {
-            (s["message"].split()[0], *(s[key] for key in place)): max(
-                s["guarantees"], key=lambda g: g["widest_lie"]
-            )
+            _place(s): max(s["guarantees"], key=lambda g: g["widest_lie"])
             for s in signals
             if s["guarantees"]
         }
 
+    kept = {(_place(s), check) for s in after for check in s["checks"]}
+    whys = {_place(s): s["off"] for s in after}
+    for signal in before:
+        for check in signal["checks"]:
+            # What becomes of agreement shows in the guarantee.
+            if (_place(signal), check) not in kept and not (
+                check == "agreement" and signal["guarantees"]
+            ):
+                why = whys.get(_place(signal), {}).get(check, "the signal is no longer known")
+                yield Change(LOOSER, signal["name"], f"its {check} check is off: {why}")
     was, now = guarantees(before), guarantees(after)
     for key in {**was, **now}:
         if key not in now:
@@ -163,3 +234,7 @@ def _signals(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Itera
             yield Change(LOOSER, key[0], f"a larger lie can pass: {now[key]['text']}")
         elif was[key]["widest_lie"] > _NOTABLE * now[key]["widest_lie"]:
             yield Change(STRICTER, key[0], f"only a smaller lie can pass: {now[key]['text']}")
+
+
+def _place(signal: dict[str, Any]) -> tuple[Any, ...]:
+    return signal["message"].split()[0], *(signal[key] for key in _PLACE)

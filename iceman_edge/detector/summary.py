@@ -178,6 +178,7 @@ def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
     amount = f"{counted(data['rows'], noun)}{_lasting(data['seconds'])}"
     return [
         ("Training", ", ".join([amount, *attacks])),
+        *(("Updated", _update(entry, noun)) for entry in summary.get("updates", [])),
         *(("Left out", _left_out(note)) for note in summary.get("left_out", [])),
         *(
             ("Not trusted", f"{seen['reason']} [{counted(seen['frames'], 'frame')} in training]")
@@ -190,6 +191,14 @@ def _training(summary: dict[str, Any]) -> list[tuple[str, str]]:
             for line in wrap(sentence, _TEXT_WIDTH)
         ),
     ]
+
+
+def _update(entry: dict[str, Any], noun: str) -> str:
+    amount = f"{counted(entry['rows'], noun)}{_lasting(entry['seconds'])}"
+    added = [f"{', '.join(entry['files'])}: {amount}"] * bool(entry["files"])
+    added += ["a new policy"] * entry["policy_changed"]
+    stale = "" if entry["files"] else ", and not certified again"
+    return f"from {entry['of'][:16]} with {' and '.join(added) or 'the same policy'}{stale}"
 
 
 def _regions(hardening: dict[str, Any]) -> str:

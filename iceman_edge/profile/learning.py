@@ -1,6 +1,6 @@
 """Builds a bus profile from clean traffic and, where there is one, a DBC."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,13 +20,7 @@ from iceman_edge.profile.profile import MAX_MESSAGES, Profile
 
 def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Profile:
     """`captures` hold clean data and remote frames. Timing is learned from those that are timed."""
-    keys, traffic = _gather(captures, dbc)
-    draft = Draft(registry.blank, _peaks)
-    channels = draft.create("channels", len(traffic.frames.channels))
-    channels["number"] = range(len(channels))
-    messages = draft.create("messages", len(keys))
-    messages["channel"], messages["extended"] = keys >> 32, keys >> 31 & 1
-    messages["id"] = keys & 0x1FFFFFFF
+    draft, traffic = begin(captures, dbc)
     for stage in ("learn", "refine"):
         for learn in filter(None, (getattr(check, stage) for check in CHECKS)):
             learn(draft, traffic)
@@ -40,21 +34,37 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
     )
 
 
+def begin(
+    captures: Sequence[Frames], dbc: Database | None = None, widths: Mapping[int, int] | None = None
+) -> tuple[Draft, Traffic]:
+    """Tables that hold only the IDs. `widths` has those that are known already, by their keys."""
+    keys, traffic = _gather(captures, dbc, widths or {})
+    draft = Draft(registry.blank, _peaks)
+    channels = draft.create("channels", len(traffic.frames.channels))
+    channels["number"] = range(len(channels))
+    messages = draft.create("messages", len(keys))
+    messages["channel"], messages["extended"] = keys >> 32, keys >> 31 & 1
+    messages["id"] = keys & 0x1FFFFFFF
+    return draft, traffic
+
+
 def derive_margins(tables: Tables) -> None:
     for derive in filter(None, (check.derive for check in CHECKS)):
         derive(tables)
 
 
-def tables_of(draft: Draft) -> Tables:
+def tables_of(draft: Tables) -> Tables:
     return registry.TableTuple(*(getattr(draft, table) for table in registry.COLUMNS))
 
 
-def _gather(captures: Sequence[Frames], dbc: Database | None) -> tuple[np.ndarray, Traffic]:
+def _gather(
+    captures: Sequence[Frames], dbc: Database | None, widths: Mapping[int, int]
+) -> tuple[np.ndarray, Traffic]:
     """The messages' keys, and their traffic."""
     stretches = [stretch for capture in captures for stretch in unbroken_stretches(capture)]
     frames, sizes = Frames.concatenate(stretches), [len(stretch) for stretch in stretches]
     stretch_of = np.repeat(np.arange(len(stretches), dtype=np.int32), sizes)
-    rows_of = group_rows(frame_keys(frames))
+    rows_of = dict.fromkeys(widths, np.zeros(0, np.intp)) | group_rows(frame_keys(frames))
     if dbc:
         _add_unseen(rows_of, dbc)
     if len(rows_of) > MAX_MESSAGES:
@@ -69,6 +79,7 @@ def _gather(captures: Sequence[Frames], dbc: Database | None) -> tuple[np.ndarra
         rows = rows[~remote]
         own, declared = frames[rows], _declared(dbc, key)
         width = int(own.length.max()) if len(own) else declared.length if declared else 0
+        width = max(width, widths.get(key, 0))
         data = np.ascontiguousarray(own.payload(width)[:, :width])
         sent = (own.time, stretch_of[rows], own.length, data, bool(remote.any()), declared)
         messages.append(Sent(rows.astype(np.int32), *sent))

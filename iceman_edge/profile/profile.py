@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from iceman_edge.profile import keys
 MAX_MESSAGES = 16_384
 
 
+@cache
 def _todays_checks() -> dict[str, Any]:
     return {c.name: {"version": c.version, "constants": registry.constants(c)} for c in CHECKS}
 

@@ -4,11 +4,16 @@ from dataclasses import replace
 import pytest
 
 from iceman_edge import Budget
+from iceman_edge.detector.difference import differences, format_differences
 from iceman_edge.detector.features import BusFeatures
+from iceman_edge.policy.applying import with_policy
+from iceman_edge.policy.policy import Policy
 from iceman_edge.profile.learning import learn_profile
+from iceman_edge.profile.merging import extended
 from iceman_edge.simulation import vehicle
 from tests.firmware.parts import bus_detector, frame_detector
-from tests.vehicles import during
+from tests.protocols.traffic import car, frames_of, graded, mixed, polling, truck
+from tests.vehicles import detector, during
 
 
 @pytest.fixture
@@ -59,3 +64,43 @@ def test_detectors_without_a_profile(diff):
     assert "the trees or the regions differ" in diff(frame_detector(0), frame_detector(1)).out
     refused = diff(frame_detector(), bus_detector(vehicle.simulate(5)))
     assert (refused.status, "frame and bus features" in refused.err) == (2, True)
+
+
+def test_testers_senders_and_the_policy():
+    def told(old, new):
+        return format_differences(differences(graded(old), graded(new))).splitlines()
+
+    plain = learn_profile([car(), truck()])
+    tested = learn_profile([mixed(car(), frames_of(*polling(0x7E4, 0x7EC))), truck()])
+    assert "  0x7E4: now a tester that may read" in told(plain, tested)[:5]
+    assert told(tested, plain)[0] == "No longer trusted, or newly checked"
+    assert "  0x7E4: no longer a tester that may read" in told(tested, plain)
+    assert "  Address 0x17: now a known J1939 sender" in told(learn_profile([car()]), plain)
+    first = {"id": {"0x5B7": {"max_rate": 10}, "0x4D0": {"allow": False}}}
+    second = {
+        "ecu": {"0x7E4": {"services": [0x14]}},
+        "id": {"0x260": {"max_rate": 30}, "0x0C8": {"off": ["checksum"]}},
+    }
+    assert told(*(with_policy(plain, Policy.of(table)) for table in (first, second))) == [
+        "Newly trusted, or no longer checked",
+        "  0x0C8: checksum is off: the policy says so",
+        "  Policy: now [id.0x0C8] off = checksum",
+        "  Policy: now [ecu.0x7E4] services = 0x14",
+        "  Policy: no longer [id.0x4D0] allow = False",
+        "",
+        "No longer trusted, or newly checked",
+        "  Policy: now [id.0x260] max_rate = 30",
+        "  Policy: no longer [id.0x5B7] max_rate = 10",
+    ]
+
+
+def test_a_signal_that_lost_its_checks():
+    drive = vehicle.simulate(10)
+    drive.data[during(drive, 5, 10, vehicle.WHEELS), 1] += 40
+    new = replace(detector(), features=BusFeatures(extended(detector().features.profile, [drive])))
+    told = format_differences(differences(detector(), new))
+    assert "FrontLeft: its rate check is off: its own steps are too large" in told
+    assert "0x0B4: no longer guaranteed: FrontLeft" in told
+    assert (
+        len(format_differences(differences(detector(), new), 1).split("\n\n")[0].splitlines()) == 3
+    )

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iceman_edge.checks.length import length_code
 from iceman_edge.errors import InputError
-from iceman_edge.frames import Frames
-from iceman_edge.profile.keys import frame_keys, group_rows
+from iceman_edge.frames import FD_BYTES, Frames
+from iceman_edge.profile.keys import frame_keys, group_rows, message_keys
+from iceman_edge.profile.profile import Profile
 from iceman_edge.training.screening.timeline import is_on_demand, name_of
 
 _LEAST_FRAMES = 8  # of a regular message
@@ -45,6 +47,32 @@ def require_one_bus(captures: Sequence[Frames], names: Sequence[str]) -> None:
                 f"{_difference(habits[a], habits[b])}; train a detector for each, or give them as "
                 "channels of one capture (--keep-all merges them anyway)"
             )
+
+
+def require_bus_of(profile: Profile, frames: Frames, name: str) -> None:
+    """The capture numbers its channels as the profile does."""
+    messages = profile.tables.messages
+    for channel, label in enumerate(profile.channels):
+        own = messages[messages["channel"] == channel]
+        known = {
+            key: _Habit(_lengths(forms), count >= _LEAST_FRAMES)
+            for key, (forms, count) in zip(
+                message_keys(own).tolist(), own[["forms", "frames"]].tolist(), strict=True
+            )
+            if not is_on_demand(key)
+        }
+        habits = _habits(frames, channel)
+        telling = min(len(_regular(known)), len(_regular(habits))) >= _LEAST_MESSAGES
+        if telling and not _are_alike(known, habits):
+            where = f" on {label}" * (len(profile.channels) > 1)
+            raise InputError(
+                f"the detector and {name} are of different buses{where}: "
+                f"{_difference(known, habits)} (--keep-all merges them anyway)"
+            )
+
+
+def _lengths(forms: int) -> frozenset[int]:
+    return frozenset(n for n in range(FD_BYTES + 1) if forms >> length_code.py_func(n) & 1)  # type: ignore[attr-defined]
 
 
 def _habits(frames: Frames, channel: int) -> _Habits:

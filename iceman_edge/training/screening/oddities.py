@@ -78,12 +78,12 @@ def _fuzzing(timeline: Timeline, brief: list[Track]) -> Iterator[Oddity]:
     for episode in _episodes(seconds[strangers >= _LEAST_STRANGERS]):
         own = [track for track in brief if np.isin(track.seconds, episode).any()]
         data, length = timeline.frames.data, timeline.frames.length
-        erratic = [len(t.rows) <= 2 or _is_noise(data[t.rows], length[t.rows]) for t in own]
+        erratic = [len(t.rows) <= 2 or is_noise(data[t.rows], length[t.rows]) for t in own]
         if len(own) >= _MOST_WAKING or np.mean(erratic) > 0.5:
             yield Oddity(episode[0], episode[-1], tuple(track.key for track in own), _STRANGE)
 
 
-def _is_noise(payloads: np.ndarray, lengths: np.ndarray | int) -> bool:
+def is_noise(payloads: np.ndarray, lengths: np.ndarray | int) -> bool:
     """Of a random byte, four bits flip."""
     flips = np.bitwise_count(payloads[1:] ^ payloads[:-1]).sum(axis=1)
     return bool(flips.mean() > 3 * np.mean(lengths))
@@ -169,7 +169,7 @@ def _leaps(
         both, lasting = leaps[own[0]] & leaps[own[-1]], len(forged) >= _LEAST_FORGED
         frozen = both & smooth & (outside > limit) & (forged == forged[0]).all(axis=0)
         unseen = (both & (outside > 0)).sum() >= _MANY_BYTES and len(own) == 2
-        if lasting and calm.sum() >= 2 and _is_noise(forged[:, calm], calm.sum()):
+        if lasting and calm.sum() >= 2 and is_noise(forged[:, calm], calm.sum()):
             yield episode, "had random payloads"
         elif (both & smooth).sum() >= 2 or unseen or (lasting and frozen.any()):
             yield episode, "leapt to other values and back"

@@ -1,0 +1,1 @@
+"""Adds clean captures, or a policy, to a detector."""
