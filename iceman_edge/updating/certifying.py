@@ -13,15 +13,14 @@ from iceman_edge.frames import Frames
 from iceman_edge.regions.certificate import certify
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
-from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.simulation.synthesis import attacked_samples, lying_samples
 from iceman_edge.training.sets import join, select
 
 
-def with_guarantee(grader: Grader, clean: Ints) -> Grader:
+def guaranteeing(grader: Grader) -> Grader:
     """Trees that were fitted before any signal had a witness may let every lie pass.
 
-    One more region then catches those that last. `clean` holds typical rows.
+    One more region then catches those that last. Such a grader has no shortcuts.
     """
     if prove(grader):
         return grader
@@ -33,8 +32,7 @@ def with_guarantee(grader: Grader, clean: Ints) -> Grader:
         origin=np.vstack([old.origin, low]),
         support=np.append(old.support, 0),
     )
-    splits = int((grader.shortcuts.feature >= 0).sum())
-    return with_shortcuts(Grader(grader.ensemble, evasions, grader.false_alarms), clean, splits)
+    return Grader(grader.ensemble, evasions, grader.false_alarms)
 
 
 def certificate(

@@ -23,9 +23,10 @@ from iceman_edge.policy.policy import Policy, read_policy
 from iceman_edge.profile.merging import can_be_extended, extended
 from iceman_edge.profile.profile import Profile
 from iceman_edge.progress import progress
+from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.training.sets import seconds_of, thinned
 from iceman_edge.updating.captures import Capture, Piece, Source, pieces_of, read_captures
-from iceman_edge.updating.certifying import certificate, with_guarantee
+from iceman_edge.updating.certifying import certificate, guaranteeing
 from iceman_edge.updating.refusals import refuse_attacks, refuse_forbidden
 
 
@@ -109,14 +110,17 @@ def _learn(
     with progress("Learning the captures"):
         for piece in pieces:
             refuse_attacks(old.features.profile, piece, keep_all)
-        features = BusFeatures(with_policy(extended(old.features.profile, captures), policy))
+        guarding = guaranteeing(old.grader)
+        profile = extended(old.features.profile, captures, lambda r: is_urgent(guarding.levels(r)))
+        features = BusFeatures(with_policy(profile, policy))
         for piece in pieces:
             refuse_forbidden(features.profile, piece)
     with progress("Certifying"):
         rows = np.concatenate([features.rows(frames) for frames in captures])
         unusual, grader = rows[rows.any(axis=1)], old.grader
-        if (features.profile.tables.relations["band"] < OFF).any():
-            grader = with_guarantee(grader, thinned(rows))
+        if guarding is not grader and (profile.tables.relations["band"] < OFF).any():
+            splits = int((grader.shortcuts.feature >= 0).sum())
+            grader = with_shortcuts(guarding, thinned(rows), splits)
         clean, random = np.concatenate([unusual, thinned(rows)]), np.random.default_rng(seed)
         counts = certificate(features, grader, old.budget, captures, clean, random)
     return Detector(features, grader, old.budget, old.report | {"certificate": counts})

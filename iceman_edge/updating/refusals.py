@@ -212,7 +212,7 @@ def _fuzzing(profile: Profile, piece: Piece, groups: dict[int, np.ndarray]) -> I
 def _oddities(piece: Piece) -> Iterator[Attack]:
     """What training would leave out of this capture."""
     keys = frame_keys(piece.frames)
-    for cut in find_cuts([piece.frames]):
+    for cut in find_cuts([piece.frames]) if piece.urgent.any() else ():
         rows = cut.rows.start + np.flatnonzero(piece.urgent[cut.rows])
         own = [key for key in np.unique(keys[rows]).tolist() if name_of(key) in cut.ids]
         if len(rows := rows[np.isin(keys[rows], own)]):

@@ -204,6 +204,15 @@ def test_trees_that_know_no_witnesses_get_the_guarantee():
     assert ("guarantee" in new.report, vehicle.WHEELS in urgent(new, lie)) == (True, True)
 
 
+def test_a_signal_that_moved_in_a_pause_of_its_message_is_not_urgent_afterwards():
+    frames = drive()
+    wheels = np.flatnonzero(frames.id == vehicle.WHEELS)
+    frames.data[wheels[400:], 1] += 12
+    frames = frames[~np.isin(np.arange(len(frames)), wheels[397:400])]
+    assert vehicle.WHEELS in urgent(detector(), frames)
+    assert not urgent(iceman_edge.update(detector(), frames), frames)
+
+
 def test_a_released_version_2_file(update):
     old = Detector.load(RELEASED / "2-dbc.iceman")
     assert update(towing(), old=RELEASED / "2-dbc.iceman").status == 0

@@ -20,6 +20,7 @@ from iceman_edge.profile.keys import message_keys
 from iceman_edge.profile.learning import begin, derive_margins, tables_of
 from iceman_edge.profile.merging import structure
 from iceman_edge.profile.merging.adopting import adopt
+from iceman_edge.profile.merging.dropping import Alarms, unusual, without_broken
 from iceman_edge.profile.merging.judging import confirm, refute
 from iceman_edge.profile.merging.merger import Merger
 from iceman_edge.profile.merging.observing import observe_signals
@@ -32,8 +33,11 @@ def can_be_extended(profile: Profile) -> bool:
     return bool(profile.tables.messages["frames"].any())
 
 
-def extended(old: Profile, captures: Sequence[Frames]) -> Profile:
-    """Without its policy. The captures are clean, and number their channels as the profile does."""
+def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual) -> Profile:
+    """Without its policy. The captures are clean, and number their channels as the profile does.
+
+    A check of a counter or a signal is dropped if it still `alarms` on them.
+    """
     known = old.tables.messages
     widths = dict(zip(message_keys(known).tolist(), known["width"].tolist(), strict=True))
     draft, traffic = begin(captures, widths=widths)
@@ -62,9 +66,9 @@ def extended(old: Profile, captures: Sequence[Frames]) -> Profile:
     # The trees know nothing of a check that is younger than they are.
     checks = {name: check for name, check in profile.checks.items() if name in old.checks}
     captures = [replace(frames, data=frames.payload(profile.width)) for frames in captures]
-    profile = structure.without_refuted(replace(profile, checks=checks), captures)
     shares = 1 - merger.past("messages")["frames"] / np.maximum(draft.messages["frames"], 1)
-    profile = _with_signals(profile, found, captures, shares)
+    profile = _with_signals(replace(profile, checks=checks), found, captures, shares)
+    profile = without_broken(profile, captures, alarms)
     # Old and new parts must fit as a file's do, since the kernels check no bounds.
     Profile.restore(profile.arrays(), _as_stored(profile))
     return profile

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from iceman_edge.checks import signals
-from iceman_edge.checks.signals.bounds import reads
+from iceman_edge.checks import registry, signals
+from iceman_edge.checks.check import State, Tables
+from iceman_edge.checks.passing import borrowed
+from iceman_edge.checks.signals import following
 from iceman_edge.checks.signals.catalogue import Followed
-from iceman_edge.checks.signals.tracing import Trace, trace
+from iceman_edge.checks.tracker import Tracker
 from iceman_edge.frames import REMOTE, Frames
+from iceman_edge.jit import kernel
 from iceman_edge.profile.keys import group_rows
 from iceman_edge.profile.merging.merger import merge_rows
 from iceman_edge.profile.profile import Profile
@@ -21,6 +24,9 @@ _LOST_PERIODS = 2.5  # after a longer gap, frames were lost
 _SUSTAINED = 250_000  # for which an error must last to count
 _TESTING = 1 / 3  # of all that a relation has implied
 _RARE = 0.001  # of the readings
+_BATCH = 1 << 14
+# `relation` is -1 where no witness was heard. `said` is the reading as the relation compares it.
+_SEEN = np.dtype([(name, "i4") for name in ("signal", "reading", "relation", "said", "implied")])
 
 
 def observe_signals(profile: Profile, captures: Sequence[Frames]) -> np.ndarray:
@@ -35,16 +41,46 @@ def observe_signals(profile: Profile, captures: Sequence[Frames]) -> np.ndarray:
         for signal in (signal for signal in followed if signal.message == message and parts):
             _observe_readings(signal, [part[signal.carried(part.data)] for part in parts])
     signals.learning.derive(tables)  # A witness that jumps is not heard.
-    pairs = reads(tables)
-    for message in dict.fromkeys(signal.message for signal in followed if signal.relations):
-        sources = pairs[pairs[:, 0] == message, 1].tolist()
-        for frames, rows in (one for one in grouped if message in one[1]):
-            part = frames[np.unique(np.concatenate([rows[m] for m in sources if m in rows]))]
-            for signal in followed:
-                if signal.message == message and signal.relations:
-                    own = Followed(profile, signal.row)
-                    _observe_relations(own, trace(own, part, profile.find(part)), travel)
+    for frames, _ in grouped if len(tables.relations) else ():
+        seen = _testimony(profile, frames)
+        for row, own in group_rows(seen["signal"]).items() if len(seen) else ():
+            _observe_relations(followed[row], seen[own], travel)
     return travel > _TESTING * (tables.relations["high"] - tables.relations["low"])
+
+
+def _testimony(profile: Profile, frames: Frames) -> np.ndarray:
+    """Each reading of a signal that has relations, and what its witnesses implied then."""
+    tables, indices = profile.tables, profile.find(frames)
+    rows = np.flatnonzero(np.append(tables.messages["signals"], 0)[indices])
+    tracker, state, parts = Tracker(tables), registry.new_state(tables), [np.zeros(0, _SEEN)]
+    for start in range(0, len(rows), _BATCH):
+        own = rows[start : start + _BATCH]
+        batch, seen = frames[own], np.zeros(tables.messages["signals"][indices[own]].sum(), _SEEN)
+        count = _follow(tables, state, tracker.records(batch, indices[own]), batch.data, seen)
+        parts.append(seen[:count])
+    return np.concatenate(parts)
+
+
+@kernel
+def _follow(
+    tables: Tables, state: State, records: np.ndarray, data: np.ndarray, seen: np.ndarray
+) -> int:
+    own_tables, own_state, payloads = borrowed((tables, state, data))
+    count = 0
+    for i, frame in enumerate(records):
+        message = tables.messages[frame.message]
+        first = message.first_signal
+        for row in range(first, first + message.signals * (frame.tracked > 0)):
+            signal, past = tables.signals[row], state.signals[row]
+            index = following.open_relation(own_tables, own_state, signal)
+            following.follow(own_tables, own_state, frame, payloads[i], row)
+            if signal.relations and following.is_carried(message, signal, payloads[i]):
+                one, count = seen[count], count + 1
+                one.signal, one.reading, one.relation = row, past.latest, -1
+                if past.followed and index >= 0:
+                    one.relation, one.implied = index, past.implied >> 8
+                    one.said = following.compared(signal, tables.relations[index], past.latest)
+    return count
 
 
 def _note(table: str, record: np.void, **values: float) -> None:
@@ -90,23 +126,24 @@ def _unavailable(signal: Followed, payloads: np.ndarray, adjacent: np.ndarray) -
     return (series.unavailable - series.bias + record.bias) & record.mask
 
 
-def _observe_relations(signal: Followed, seen: Trace, travel: np.ndarray) -> None:
+def _observe_relations(signal: Followed, seen: np.ndarray, travel: np.ndarray) -> None:
     """`travel` becomes the widest range that each relation implied."""
+    implied = seen["implied"].astype(np.int64)
     count = max(_SUSTAINED // signal.signal.period, 1) + 1
-    still = np.append(False, (np.diff(seen.readings) == 0) & (np.diff(seen.relation) == 0))
-    since = np.maximum.accumulate(np.where(still, 0, np.arange(len(still))))[: len(seen.rows)]
+    still = np.append(False, (np.diff(seen["reading"]) == 0) & (np.diff(seen["relation"]) == 0))
+    since = np.maximum.accumulate(np.where(still, 0, np.arange(len(still))))
     for index in signal.relations:
-        record, own = signal.bus.tables.relations[index], seen.relation == index
+        record, own = signal.bus.tables.relations[index], seen["relation"] == index
         if own.sum() < count:
             continue
-        _note("relations", record, low=seen.implied[own].min(), high=seen.implied[own].max())
-        travel[index] = max(travel[index], np.ptp(seen.implied[own]))
-        spread = np.abs(seen.implied - record["rest"]) * record["spread"] >> 4
+        _note("relations", record, low=implied[own].min(), high=implied[own].max())
+        travel[index] = max(travel[index], np.ptp(implied[own]))
+        spread = np.abs(implied - record["rest"]) * record["spread"] >> 4
         error, unanswered = (
             sustained(excess * own, count).max()
             for excess in (
-                np.abs(seen.said - seen.implied) - spread,
-                np.abs(seen.implied - seen.implied[since]),
+                np.abs(seen["said"] - implied) - spread,
+                np.abs(implied - implied[since]),
             )
         )
         _note("relations", record, error=error, unanswered=unanswered)

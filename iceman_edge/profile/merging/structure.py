@@ -1,27 +1,19 @@
 """Structure is found, not merged. The old stays, unless it rested on little or is refuted."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from types import SimpleNamespace
+from collections.abc import Callable
 
 import numpy as np
 
-from iceman_edge.checks import checksum, counter, registry
+from iceman_edge.checks import registry
 from iceman_edge.checks.check import Check, Tables
 from iceman_edge.checks.history import LEAST_CYCLES
 from iceman_edge.checks.multiplexer import MAX_PAGES, paged
-from iceman_edge.checks.registry import FEATURES
-from iceman_edge.checks.tracker import Tracker
 from iceman_edge.checks.traffic import firsts
-from iceman_edge.frames import Frames
-from iceman_edge.profile.learning import tables_of
 from iceman_edge.profile.merging.merger import NEW, Merger
-from iceman_edge.profile.profile import Profile
 
 _FEW_FRAMES = 48  # too few to have shown a counter, a checksum or a multiplexer
 _SAME_PERIOD = 0.1
 _OUTWEIGHS = 4  # times the old pauses, to give a period to a message that had none
-_LOST_SHARE = 0.02  # of frames, whose counter a logger's losses may explain
 
 
 def _diagnostics(merger: Merger, check: Check) -> None:
@@ -92,7 +84,7 @@ def _checksum(merger: Merger, check: Check) -> None:
     untested = (old["checksum_untested"] > 0) | (old["frames"] <= _FEW_FRAMES)
     merger.keep(check, (old["checksum"] > 0) | ~(untested & (new["checksum"] > 0)))
     new["checksum_untested"] |= untested & (new["checksum"] == 0) & (new["frames"] > _FEW_FRAMES)
-    _switch_off(merger.draft, check, (old["checksum"] > 0) & (new["width"] != old["width"]))
+    switch_off(merger.draft, check, (old["checksum"] > 0) & (new["width"] != old["width"]))
 
 
 def _limits(merger: Merger, check: Check) -> None:
@@ -132,27 +124,7 @@ RECONCILERS: dict[str, Callable[[Merger, Check], None]] = {
 }
 
 
-def without_refuted(profile: Profile, captures: Sequence[Frames]) -> Profile:
-    """Without the counters and checksums that clean captures break."""
-    count, draft = len(profile.tables.messages), SimpleNamespace(**profile.tables._asdict())
-    frames, wrong_sums, wrong_counts, lasting = np.zeros((4, count), np.int64)
-    for capture in captures:
-        indices = profile.find(capture)
-        rows = Tracker(profile.tables).features(capture, indices)
-        for total, name, least in (
-            (wrong_sums, "wrong_checksum", 1),
-            (wrong_counts, "wrong_counter", 1),
-            (lasting, "miscounts", counter.LASTING_MISCOUNTS),
-        ):
-            total += np.bincount(indices[rows[:, FEATURES.index(name)] >= least], minlength=count)
-        frames += np.bincount(indices, minlength=count)
-    _switch_off(draft, checksum.CHECK, wrong_sums > 0)
-    often = wrong_counts > _LOST_SHARE * np.maximum(frames, profile.tables.messages["frames"])
-    _switch_off(draft, counter.CHECK, often | (lasting > 0))
-    return replace(profile, tables=tables_of(draft))
-
-
-def _switch_off(tables: Tables, check: Check, messages: np.ndarray) -> None:
+def switch_off(tables: Tables, check: Check, messages: np.ndarray) -> None:
     for table, run in check.runs.items():
         kept = np.repeat(~messages, tables.messages[run.length])
         setattr(tables, table, _thinned(tables, table, kept))
