@@ -89,33 +89,37 @@ class Amendment:
             _extend(settings, "services", [groups.NAMED[pgn][0]])
 
     def _allow_iso_tp(self, records: np.ndarray, starts: np.ndarray, flagged: np.ndarray) -> None:
-        """An answer belongs to the request before it."""
-        request = None
-        columns = (keys_of(records), *(records[n] for n in ("service", "finding", "addressed")))
-        for key, service, finding, addressed, start, wanted in zip(
-            *(column.tolist() for column in (*columns, starts, flagged)), strict=True
-        ):
-            asks = start and not service & services.ANSWER_BIT
-            request = key if asks else request
-            if not wanted or request is None:
+        keys, asks = keys_of(records), starts & (records["service"] & services.ANSWER_BIT == 0)
+        asked, last = set(keys[asks].tolist()), None
+        for at in np.flatnonzero(starts).tolist():
+            key, record = int(keys[at]), records[at]
+            last = key if asks[at] else last
+            if not flagged[at]:
                 continue
-            settings = self._entry("ecu", _spelled(request))
-            if addressed:
+            settings = (
+                self._entry("ecu", _spelled(key)) if asks[at] else self._ecu(key, asked, last)
+            )
+            if record["addressed"]:
                 settings["addressed"] = True
-            if asks and finding == sessions.COMMAND:
+            if asks[at] and record["finding"] == sessions.COMMAND:
+                service = int(record["service"])
                 name = services.NAMED[service][0] if service in services.NAMED else service
                 _extend(settings, "services", [name])
-            elif key != request and start:
-                self._allow_answer(settings, request, key)
 
-    def _allow_answer(self, settings: Table, request: int, answer: int) -> None:
-        """Several ECUs answer a request to all, and each then needs a table of its own."""
-        if answer == answer_to(request):
-            return
-        if settings.setdefault("answers", _spelled(answer)) != _spelled(answer):
-            for other in (answer - len(OBD_ECUS), answer_to(answer)):
-                if other is not None and answer_to(other) == answer:
-                    self._entry("ecu", _spelled(other))
+    def _ecu(self, answer: int, asked: set[int], last: int | None) -> Table:
+        """The table that allows an answer. Several ECUs may answer one request, and some late.
+
+        So it belongs to the last request only if its usual one never came, and that has no other.
+        """
+        usual = answer_to(answer) if answer >= EXTENDED_KEY else answer - len(OBD_ECUS)
+        for request in (usual, last) if usual in asked else (last, usual):
+            if request is not None and request >= 0:
+                if (standard := answer_to(request)) not in (None, answer):
+                    continue
+                settings, spelled = self._entry("ecu", _spelled(request)), _spelled(answer)
+                if standard or settings.setdefault("answers", spelled) == spelled:
+                    return settings
+        raise Unallowable
 
     def _message(self, key: int) -> Table:
         """The table that the policy has for an ID, perhaps under its name, or else a new one."""

@@ -10,8 +10,10 @@ from iceman_edge.alerts.listing import Entry, Recurrence, listed
 from iceman_edge.alerts.wording import bracketed, counted, extent_of, remarks_on
 from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND
-from iceman_edge.levels import ATTACK, NAMES, RECOMMENDATIONS, is_urgent
+from iceman_edge.levels import NAMES, RECOMMENDATIONS, is_urgent
 from iceman_edge.scanning.scan import Result
+
+_NOT_FRAMES = "An attack or a fault, investigate now"
 
 
 def incident_lines(log: Sequence[Result]) -> list[str]:
@@ -57,9 +59,10 @@ def summary_lines(result: Result, noun: str) -> list[str]:
         if result.levels[level]:
             count = counted(int(result.levels[level]), noun)
             lines.append(f"  level {level}: {count}. {RECOMMENDATIONS[level]}.")
-    if kinds := Counter(i.kind for i in result.incidents if i.kind != FRAMES):
-        others = ", ".join(counted(count, kind) for kind, count in kinds.items())
-        lines.append(f"  level {ATTACK}: {others}. An attack or a fault, investigate now.")
+        others = (i.kind for i in result.incidents if i.kind != FRAMES and i.level == level)
+        if kinds := ", ".join(counted(count, kind) for kind, count in Counter(others).items()):
+            advice = _NOT_FRAMES if is_urgent(level) else RECOMMENDATIONS[level]
+            lines.append(f"  level {level}: {kinds}. {advice}.")
     return lines + [f"  Note: {printable(note)}." for note in result.notes]
 
 

@@ -136,6 +136,14 @@ SCENES = {
         "0x700 is the visit",
         {"ecu": {f"0x{ecu:X}": {"answers": f"0x{ecu + 0x40:X}"} for ecu in MANY}},
     ),
+    "a tester whose answers come late": lambda: (
+        car_profile(),
+        talking(
+            (0x7A0, "02 19 02+"), (0x7E0, "02 19 02+"), (0x7A8, "02 59 02+"), (0x7E8, "01 59+")
+        ),
+        "0x7A0 is the visit",
+        {"ecu": {"0x7A0": {"answers": "0x7A8"}, "0x7E0": {}}},
+    ),
     "a command": lambda: (
         car_profile(),
         talking((0x7E4, "04 14 FF FF FF+"), (0x7EC, "01 54+"), (0x7E4, "02 11 01+")),

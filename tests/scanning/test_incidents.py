@@ -190,3 +190,8 @@ def test_another_bus_is_questioned_and_a_fuzzed_one_is_not(scan, drive):
 def test_a_testers_ids_do_not_make_it_another_bus(scan, drive):
     visit = replace(drive, id=0x700 + np.arange(len(drive), dtype=np.uint32) % 40)[:400]
     assert "right bus" not in scan(visit)
+
+
+def test_a_silence_alone_asks_for_an_investigation(scan, drive):
+    text = scan(drive[~during(drive, 4, 9, vehicle.GEARBOX)])
+    assert "level 1: 1 silence. An attack or a fault, investigate now." in text
