@@ -8,10 +8,12 @@ anything), a socket is filled before its reader starts. `watch` scores every fra
 Lines; the peer is a bare loop of python-can's `recv`. The frames were sent back to back, so the
 detector flags many, which is its slow case. Runs alternate, and the best of each counts.
 
-Latency. A thread sends 9,000 frames a second on python-can's virtual bus, keeping the capture's
-timestamps, and tampers with one frame in 200. The time runs from just before the `send` of the
+Latency. Another process sends 9,000 SocketCAN frames a second over loopback UDP, and tampers with
+one in 200. They are read by the SocketCAN receiver, whose system calls are the same there, and then
+through a python-can bus, as from any other adapter. On arrival they get the capture's timestamps,
+since at this pace every frame would be early. The time runs from just before the `send` of the
 frame that opens an incident until its JSON line has been written to a file. A bare `recv` loop on
-the same traffic shows how often the machine itself is late: it needs an idle core.
+the same traffic shows how often the machine itself is late: it needs two idle cores.
 
 Memory. A source that stands in for the socket supplies batches of 512: the capture, and as many
 frames with random 29-bit IDs and bytes, in turns. JSON Lines, kept frames and metrics are on.
@@ -20,19 +22,20 @@ frames with random 29-bit IDs and bytes, in turns. JSON Lines, kept frames and m
 import itertools
 import multiprocessing
 import os
+import select
 import socket
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import can
 import numpy as np
-from can.interfaces.socketcan.socketcan import build_can_frame
+from can.interfaces.socketcan.socketcan import build_can_frame, dissect_can_frame
 
 from benchmarks.common import DATA, Row, arguments, show
 from hil.vcan.rig import Rig
@@ -42,17 +45,20 @@ from iceman_edge.alerts.evidence import Evidence
 from iceman_edge.alerts.streams import EventFile
 from iceman_edge.captures import read_capture, write_capture
 from iceman_edge.captures.messages import to_messages
-from iceman_edge.frames import EXTENDED, Frames
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID
+from iceman_edge.frames import EXTENDED, SECOND, Frames
 from iceman_edge.gateway.buses import BusSettings
 from iceman_edge.gateway.channel import Channel
-from iceman_edge.gateway.datagrams import BATCH
+from iceman_edge.gateway.datagrams import BATCH, FD_SIZE, Datagrams
 from iceman_edge.gateway.service import Gateway, as_process
-from iceman_edge.gateway.sources import SO_RCVBUFFORCE, Source
+from iceman_edge.gateway.sources import SO_RCVBUFFORCE, BusSource, SocketSource, Source
 
 BUFFER_BYTES = 64 << 20
 VCAN = BusSettings("vcan0", {"interface": "socketcan", "channel": "vcan0"})
 VIRTUAL = BusSettings("car", {"interface": "virtual", "channel": "car"})
 RATE = 9000
+LOOPBACK = "127.0.0.1"
+PATIENCE_SECONDS = 60
 
 
 @contextmanager
@@ -117,7 +123,7 @@ def drain_rates(detector: str, capture: str) -> list[float]:
     return (len(packets) / np.min([(watch(), peer()) for _ in range(3)], axis=0)).tolist()
 
 
-def drain(detector: Path, capture: Frames) -> Row:
+def drain(detector: Path, capture: Frames) -> list[Row]:
     log = detector.with_name("drive.log")
     write_capture(capture, log)
     rig = Rig(detector.parent)
@@ -127,69 +133,135 @@ def drain(detector: Path, capture: Frames) -> Row:
         ours, peer = rig.call("benchmarks.gateway:drain_rates", str(detector), str(log))
     finally:
         rig.close()
-    return {
+    row = {
         "SocketCAN": "emulated guest" if rig.emulated else "this machine",
         "watch, frames/s": ours,
         "python-can recv, frames/s": peer,
         "ratio": ours / peer,
     }
+    return [row]
 
 
-def play(messages: list[can.Message], sent: np.ndarray) -> None:
-    """Send at `RATE`, and note when."""
-    with VIRTUAL.open(preserve_timestamps=True) as bus:
-        start = time.perf_counter()
-        for index, message in enumerate(messages):
+def play(port: int, packets: list[bytes]) -> np.ndarray:
+    """Send at `RATE`, and note when. Every process has the same monotonic clock."""
+    sent = np.zeros(len(packets))
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.connect((LOOPBACK, port))
+        start = time.monotonic()
+        for index, packet in enumerate(packets):
             # Even a sleep of zero lasts half a frame's time.
-            if (wait := start + index / RATE - time.perf_counter()) > 0:
+            if (wait := start + index / RATE - time.monotonic()) > 0:
                 time.sleep(wait)
-            sent[index] = time.perf_counter()
-            bus.send(message)
+            sent[index] = time.monotonic()
+            sender.send(packet)
+    return sent
 
 
-def bare_delays(messages: list[can.Message]) -> np.ndarray:
-    sent, received = np.zeros((2, len(messages)))
-    with VIRTUAL.open() as bus:
-        sender = threading.Thread(target=play, args=(messages, sent))
-        sender.start()
-        for index in range(len(messages)):
-            bus.recv()
-            received[index] = time.perf_counter()
-        sender.join()
-    return received - sent
+def another_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def latency(detector: Path, capture: Frames, seconds: int = 30) -> Row:
-    count, random = seconds * RATE, np.random.default_rng(0)
-    frames = Frames.concatenate(list(itertools.islice(laps(capture), count // len(capture) + 1)))
-    frames = frames[:count]
-    frames.data[100::200] = random.integers(0, 256, frames.data[100::200].shape)
-    sent, delays = np.zeros(count), []
+def loopback() -> socket.socket:
+    receiver = socket.socket(type=socket.SOCK_DGRAM)
+    receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+    with suppress(PermissionError):
+        receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, BUFFER_BYTES)
+    receiver.bind((LOOPBACK, 0))
+    return receiver
+
+
+class Restamped(SocketSource):
+    """The SocketCAN receiver, with the given times in place of the kernel's."""
+
+    def __init__(self, receiver: socket.socket, times: np.ndarray) -> None:
+        Datagrams.prepare(receiver)
+        super().__init__(receiver, VIRTUAL.name)
+        self._times = times
+
+    def _deliver(self, channel: Channel, frames: Frames, drops: np.ndarray) -> None:
+        count = len(drops)
+        frames.time[:], self._times = self._times[:count], self._times[count:]
+        super()._deliver(channel, frames, drops)
+
+
+class Adapter(can.BusABC):
+    """A python-can bus that reads such a socket as its SocketCAN back end would."""
+
+    def __init__(self, receiver: socket.socket, times: np.ndarray) -> None:
+        super().__init__(VIRTUAL.name)
+        self._socket, self._stamps = receiver, iter((times / SECOND).tolist())
+
+    def _recv_internal(self, timeout: float | None) -> tuple[can.Message | None, bool]:
+        if not select.select([self._socket], [], [], timeout)[0]:
+            return None, True
+        word, _, _, data = dissect_can_frame(self._socket.recv(FD_SIZE))
+        identifier, extended = word & MAX_EXTENDED_ID, word > MAX_EXTENDED_ID
+        return can.Message(next(self._stamps), identifier, extended, data=data), True
+
+    def send(self, msg: can.Message, timeout: float | None = None) -> None:
+        raise NotImplementedError
+
+
+SOURCES: dict[str, Callable[[socket.socket, np.ndarray], Source]] = {
+    "SocketCAN": Restamped,
+    "python-can": lambda receiver, times: BusSource(Adapter(receiver, times)),
+}
+
+
+def bare_delays(packets: list[bytes]) -> np.ndarray:
+    received = np.zeros(len(packets))
+    with loopback() as receiver, another_process() as sender:
+        receiver.settimeout(PATIENCE_SECONDS)
+        sent = sender.submit(play, receiver.getsockname()[1], packets)
+        for index in range(len(packets)):
+            receiver.recv(FD_SIZE)
+            received[index] = time.monotonic()
+    return received - sent.result()
+
+
+def alert_delays(detector: Path, kind: str, times: np.ndarray, packets: list[bytes]) -> Row:
+    written: list[tuple[int, float]] = []
 
     class Timed(EventFile):
         def write(self, event: Event) -> None:
             super().write(event)
             if isinstance(event, Alert) and event.opened:
-                delays.append(time.perf_counter() - sent[event.incident.position - 1])
+                written.append((event.incident.position - 1, time.monotonic()))
 
     gateway = Gateway(detector, [VIRTUAL])
-    log = detector.with_name("latency.jsonl")
-    gateway.dispatcher.add(Timed(log, ecs.line))
-    messages = list(to_messages(frames))
-    with running(gateway):
-        while not log.stat().st_size:
-            time.sleep(0.01)
-        play(messages, sent)
+    gateway.dispatcher.add(Timed(detector.with_name("latency.jsonl"), ecs.line))
+    with loopback() as receiver, another_process() as sender:
+        source = SOURCES[kind](receiver, times)
+        gateway.open = lambda bus, channel: source  # type: ignore[method-assign]
+        port = receiver.getsockname()[1]
+        # Handing the packets over takes the interpreter for a while, but before the first is sent.
+        with running(gateway):
+            cpu = time.process_time()
+            sent = sender.submit(play, port, packets).result()
+            cpu = time.process_time() - cpu
+    if gateway.channels[0].counts.frames != len(packets):
+        raise RuntimeError("frames were lost: run this as root, or raise net.core.rmem_max")
+    delays = np.array([end - sent[index] for index, end in written])
     median, high = np.percentile(delays, [50, 99]) * 1000
     return {
-        "virtual bus, frames/s": count / (sent[-1] - sent[0]),
-        "frames scored": gateway.channels[0].counts.frames,
+        "receiver": kind,
+        "frames/s": len(sent) / (sent[-1] - sent[0]),
+        "CPU, us a frame": 1e6 * cpu / len(sent),
         "alerts": len(delays),
         "median, ms": median,
         "99th percentile, ms": high,
-        "within 1 ms, %": 100 * np.mean(np.less(delays, 0.001)),
-        "bare recv within 1 ms, %": 100 * np.mean(bare_delays(messages[: count // 3]) < 0.001),
+        "within 1 ms, %": 100 * np.mean(delays < 0.001),
     }
+
+
+def latency(detector: Path, capture: Frames, seconds: int = 30) -> list[Row]:
+    count, random = seconds * RATE, np.random.default_rng(0)
+    frames = Frames.concatenate(list(itertools.islice(laps(capture), count // len(capture) + 1)))
+    frames = frames[:count]
+    frames.data[100::200] = random.integers(0, 256, frames.data[100::200].shape)
+    packets = [build_can_frame(message) for message in to_messages(frames)]
+    bare = {"bare recv within 1 ms, %": 100 * np.mean(bare_delays(packets[: count // 3]) < 0.001)}
+    return [{**alert_delays(detector, kind, frames.time, packets), **bare} for kind in SOURCES]
 
 
 def resident_megabytes() -> float:
@@ -209,7 +281,7 @@ def flooded(capture: Frames) -> Iterator[Frames]:
         yield from (frames[start : start + BATCH] for start in range(0, len(frames), BATCH))
 
 
-def memory(detector: Path, capture: Frames, total: int = 50_000_000) -> Row:
+def memory(detector: Path, capture: Frames, total: int = 50_000_000) -> list[Row]:
     from iceman_edge.alerts.metrics import Metrics
 
     batches = flooded(replace(capture, channels=(VIRTUAL.name,)))
@@ -239,10 +311,10 @@ def memory(detector: Path, capture: Frames, total: int = 50_000_000) -> Row:
                 time.sleep(0.05)
                 samples.append(resident_megabytes())
             row[f"peak MB up to {frames // 10**6} M frames"] = max(samples)
-    return row | {"incidents": counts.incidents}
+    return [row | {"incidents": counts.incidents}]
 
 
-PARTS: dict[str, Callable[[Path, Frames], Row]] = {
+PARTS: dict[str, Callable[[Path, Frames], list[Row]]] = {
     "memory": memory,
     "latency": latency,
     "drain": drain,
@@ -261,12 +333,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         detector = Path(folder) / "road.iceman"
         train(DATA / "road" / "fuzzing_attack_1.csv").save(detector)
-        rows = []
+        tables = []
         for name in [args.only] if args.only else PARTS:
             # A process each, free of what training and the other parts leave in memory.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                rows.append(process.submit(PARTS[name], detector, capture).result())
-    for table in [rows] if args.json else [[row] for row in rows]:
+            with another_process() as process:
+                tables.append(process.submit(PARTS[name], detector, capture).result())
+    for table in [[row for rows in tables for row in rows]] if args.json else tables:
         show(table, args.json)
 
 
