@@ -27,6 +27,7 @@ from iceman_edge.levels import BENIGN
 
 SILENCE_SECONDS = 2.0
 _READ_HOST_CLOCK_EVERY = 4096  # frames
+_FEW = 8  # So many frames are scored sooner one by one than as a batch.
 
 
 class Channel:
@@ -50,13 +51,19 @@ class Channel:
         self._throttle, self._clock, self._calendar = Throttle(emit), Clock(), Calendar()
         self._alive, self._growth = monotonic(), Growth(emit)
         self._workshop_until = 0.0
-        self._levels = np.zeros(0, np.uint8)  # of the last batch
+        self._levels = np.zeros(0, np.uint8)  # of the last frames taken
         self._totals = self.counts.levels.data  # Indexing an array takes several times as long.
         self._lock = threading.RLock()
 
     def process(self, frames: Frames) -> None:
         """Take a batch of this channel's frames."""
         with self._lock:
+            count = len(frames)
+            done = self._score_few(frames) if count <= _FEW and not self._filters else 0
+            if done:
+                if done == count:
+                    return
+                frames = frames[done:]
             self._check_host_clock()
             self._check_workshop()
             while len(frames):
@@ -98,14 +105,37 @@ class Channel:
 
         This is for a caller that holds a lock, and needs neither filters nor `Scored`.
         """
-        clock, counts, data = self._clock, self.counts, message.data
         time, step = self._calendar.date(message.timestamp)
-        flags, length = flags_of(message), len(data)
+        identifier, data = message.arbitration_id & MAX_EXTENDED_ID, message.data
+        level = None if step else self._score_one(time, flags_of(message), identifier, data)
+        if level is None:
+            self._process_batch([message], [time], step)
+            return self._levels.item()
+        return level
+
+    def _score_few(self, frames: Frames) -> int:
+        """Take frames up to the first that is not ordinary, and return their number."""
+        levels: list[int] = []
+        for row in range(len(frames) * frames.timed):
+            header = frames.time.item(row), frames.flags.item(row), frames.id.item(row)
+            level = self._score_one(*header, bytearray(frames.data[row, : frames.length.item(row)]))
+            if level is None:
+                break
+            levels.append(level)
+        if levels:
+            self._levels = np.array(levels, np.uint8)
+            if self.emits_frames:
+                whole = len(levels) == len(frames)
+                self._emit(Scored(frames if whole else frames[: len(levels)], self._levels))
+        return len(levels)
+
+    def _score_one(self, time: int, flags: int, identifier: int, data: bytearray) -> int | None:
+        """None for a frame that is not ordinary, and so was not taken."""
+        clock, counts, length = self._clock, self.counts, len(data)
         # A step of the host's clock would show in the gap, unless the adapter has its own.
         if (
             flags & (ERROR | REMOTE)
             or length > FD_BYTES
-            or step
             or not counts.frames % _READ_HOST_CLOCK_EVERY
             or clock.last is None
             or not 0 <= time - clock.last < HOST_STEP
@@ -113,9 +143,7 @@ class Channel:
             or counts.state != "active"
             or (self._workshop_until and monotonic() >= self._workshop_until)
         ):
-            self._process_batch([message], [time], step)
-            return self._levels.item()
-        identifier = message.arbitration_id & MAX_EXTENDED_ID
+            return None
         update = self._monitor.process_one(counts.channel, time, flags, identifier, length, data)
         level = update.levels.item() if update else BENIGN
         clock.last = time
@@ -133,8 +161,7 @@ class Channel:
             self._check_host_clock()
             self._check_workshop()
             if self._clock.awaited_step:
-                self._clock.last, self._clock.awaited_step = None, 0
-                self._publish(self._monitor.finish())
+                self._forget_time()
             elif self._clock.last is not None:
                 self._publish(self._monitor.tick(self._clock.now()))
             self._check_silence()
@@ -219,9 +246,12 @@ class Channel:
             )
         self._score(frame)
 
-    def _start_afresh(self) -> None:
+    def _forget_time(self) -> None:
         self._clock.last, self._clock.awaited_step = None, 0
         self._publish(self._monitor.finish())
+
+    def _start_afresh(self) -> None:
+        self._forget_time()
         self._monitor.reset()
 
     def _score(self, frames: Frames) -> None:

@@ -14,7 +14,7 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
+from iceman_edge.captures.protocol import ERROR_FLAG, MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.frames import (
     BITRATE_SWITCH,
     CLASSIC_BYTES,
@@ -27,7 +27,7 @@ from iceman_edge.frames import (
     SECOND,
     Frames,
 )
-from iceman_edge.gateway.filters import ERROR_BIT, EXTENDED_BIT, REMOTE_BIT
+from iceman_edge.gateway.filters import EXTENDED_BIT, REMOTE_BIT
 from iceman_edge.jit import kernel
 
 BATCH = 512
@@ -117,7 +117,7 @@ def _decode(
     length, data = np.empty(count, np.uint8), np.zeros((count, width), np.uint8)
     for row in range(count):
         frame, bits, longest = frames[row], 0, CLASSIC_BYTES
-        if frame.id & ERROR_BIT:
+        if frame.id & ERROR_FLAG:
             bits = ERROR
         elif frame.id & EXTENDED_BIT:
             bits = EXTENDED

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.captures.protocol import MAX_STANDARD_ID
+from iceman_edge.captures.protocol import ERROR_FLAG, MAX_STANDARD_ID
 from iceman_edge.errors import InputError
 from iceman_edge.frames import ERROR, EXTENDED, REMOTE, Frames
 from iceman_edge.jit import kernel
@@ -14,7 +14,6 @@ from iceman_edge.jit import kernel
 # The flag bits of a SocketCAN ID, which a filter can match too.
 EXTENDED_BIT = 0x8000_0000
 REMOTE_BIT = 0x4000_0000
-ERROR_BIT = 0x2000_0000
 
 FILTER = re.compile(r"(?:0x)?([0-9a-f]{1,8})([:~])(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
 
@@ -44,10 +43,10 @@ def _parse(text: str) -> tuple[int, int, bool]:
     if not match:
         raise InputError(f"--filter {text}: expected ID:MASK or ID~MASK, in hexadecimal")
     identifier = int(match[1], 16) | (EXTENDED_BIT if len(match[1]) == 8 else 0)
-    mask = int(match[3], 16) & ~ERROR_BIT
+    mask = int(match[3], 16) & ~ERROR_FLAG
     if mask & EXTENDED_BIT and not identifier & EXTENDED_BIT:
         mask &= EXTENDED_BIT | REMOTE_BIT | MAX_STANDARD_ID
-    return identifier & mask, mask, match[2] == "~" or bool(identifier & ERROR_BIT)
+    return identifier & mask, mask, match[2] == "~" or bool(identifier & ERROR_FLAG)
 
 
 @kernel

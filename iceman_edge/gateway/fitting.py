@@ -24,11 +24,7 @@ def rehearse(detector: Detector, names: Sequence[str], channel_map: Mapping[str,
     detector.monitor(channel_map).process(frame)
     channel = Channel(names[0], detector, channel_map, lambda item: None, Filters(["0:0"]))
     channel.process(replace(frame, channels=(names[0],)))
+    detector.monitor().process_one(detector.channels[0], 0, 0, 0, 0, bytearray())
     blindness_of(frame)
     none = fired(np.zeros((0, len(FEATURES)), np.int32))
     count_incidents(none, none.astype(np.uint8), none, none)
-
-
-def rehearse_single(detector: Detector) -> None:
-    """Load the kernel for single messages too."""
-    detector.monitor().process_one(detector.channels[0], 0, 0, 0, 0, bytearray())

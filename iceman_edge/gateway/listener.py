@@ -11,7 +11,7 @@ from iceman_edge.captures.channels import Channels
 from iceman_edge.detector.detector import Detector
 from iceman_edge.gateway.buses import cause
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
-from iceman_edge.gateway.fitting import rehearse, rehearse_single
+from iceman_edge.gateway.fitting import rehearse
 from iceman_edge.gateway.workshop import WORKSHOP_MINUTES, deadline_after
 
 IDLE_SECONDS = 0.25
@@ -35,7 +35,6 @@ class Listener(can.Listener):
         silence: float = SILENCE_SECONDS,
     ) -> None:
         rehearse(detector, detector.channels or ["can0"], {})
-        rehearse_single(detector)
         self._detector, self._on_alert, self._on_health = detector, on_alert, on_health
         self._map, self._silence = dict(channel_map or {}), silence
         self._channels: dict[object, Channel] = {}

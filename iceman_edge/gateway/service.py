@@ -20,7 +20,7 @@ from iceman_edge.gateway import systemd
 from iceman_edge.gateway.buses import BusSettings, check_map
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
 from iceman_edge.gateway.filters import Filters
-from iceman_edge.gateway.fitting import rehearse, rehearse_single
+from iceman_edge.gateway.fitting import rehearse
 from iceman_edge.gateway.sources import Source, SourceLost, open_source
 from iceman_edge.gateway.workshop import WORKSHOP_MINUTES, deadline_after
 
@@ -187,8 +187,6 @@ class Gateway:
     def _load(self) -> Detector:
         detector = Detector.load(self.path)
         rehearse(detector, self._names, self._map)
-        if any(bus.interface != "socketcan" for bus in self._buses):
-            rehearse_single(detector)
         return detector
 
     def _reload(self) -> None:

@@ -5,7 +5,7 @@ import can
 import numpy as np
 import pytest
 
-from iceman_edge.alerts.events import Health
+from iceman_edge.alerts.events import Health, Scored
 from iceman_edge.captures.messages import from_messages
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.gateway import clock
@@ -46,7 +46,7 @@ def gapped(detector, drive):
     return before, after
 
 
-@pytest.mark.parametrize("size", [1, 7, 10_000])
+@pytest.mark.parametrize("size", [1, 7, 9, 10_000])
 def test_levels_are_those_of_a_scan_whatever_the_batches(detector, attacked, channel, seen, size):
     for start in range(0, len(attacked), size):
         channel.process(attacked[start : start + size])
@@ -209,3 +209,13 @@ def test_a_held_event_leaves_when_its_time_comes(seen):
     seconds[0] += PERIOD_SECONDS
     throttle.release()
     assert seen.health()[-1].message == "overrun: 4 frames lost (2 times)"
+
+
+def test_a_few_frames_with_an_odd_one_among_them_keep_their_order(attacked, channel, seen):
+    first = attacked[:20]
+    frames = Frames.concatenate([first, error_frame(first, 0x88), attacked[20:40]])
+    for start in range(0, len(frames), 6):
+        channel.process(frames[start : start + 6])
+    scored = Frames.concatenate([item.frames for item in seen.items if isinstance(item, Scored)])
+    assert scored.id.tolist() == frames.id.tolist()
+    assert (channel.counts.frames, channel.counts.error_frames) == (40, 1)
