@@ -6,7 +6,8 @@ instructions. No figure depends on this machine's speed. Instructions are not cy
 The first table is the reference forest alone, on a Cortex-M4. Our shortcuts are grown on a
 stratified 60% of both Spark captures, and every tool is run on a sample of the other frames. Each
 gets a raw frame, and is charged for making its own inputs of it. Ours is the whole library, events
-and self-test included. A mismatch is a verdict other than scikit-learn's.
+and self-test included, as it is by default and with `--real-time`, which has no shortcuts. A
+mismatch is a verdict other than scikit-learn's.
 
 The second is the default detector for ROAD, on each core: on every capture that it was not trained
 on, and on one of them under a flood of 4,000 frames a second with random IDs and payloads.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
 from iceman_edge.checks.clock import FINE
 from iceman_edge.codegen.ctext import Array, wrapped
 from iceman_edge.codegen.records import across_wrap, to_records
@@ -13,7 +14,6 @@ from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD, Frames
 from iceman_edge.profile.profile import Profile
 from iceman_edge.regions.grader import UNPROVED, Grader
 
-_MAX_STANDARD_ID = 0x7FF
 _CANDIDATES = 2048
 
 
@@ -57,13 +57,13 @@ def _samples(features: Features, grader: Grader, random: np.random.RandomState) 
     frames.length[:] = width
     for name, values in zip(features.names, rows.T, strict=True):
         if name == "id":
-            frames.id[:] = values.clip(0, 0x1FFFFFFF)
+            frames.id[:] = values.clip(0, MAX_EXTENDED_ID)
         elif name == "dlc":
             frames.length[:] = values.clip(0, width)
         else:
             frames.data[:, int(name[4:])] = values.clip(0, 255)
     frames.data[np.arange(width) >= frames.length[:, None]] = 0
-    frames.flags[:] = EXTENDED * (frames.id > _MAX_STANDARD_ID) | FD * (
+    frames.flags[:] = EXTENDED * (frames.id > MAX_STANDARD_ID) | FD * (
         frames.length > CLASSIC_BYTES
     )
     rows = features.rows(frames)
@@ -89,5 +89,5 @@ def _episode(profile: Profile, random: np.random.RandomState) -> Frames:
     frames.data[:, :width] = profile.tables.rules["low"][first : first + width]
     frames.data[[-13, -10], :width] = random.randint(0, 256, (2, width))
     frames.length[-5], frames.data[-5] = 0, 0
-    frames.id[-4:] ^= random.randint(1, _MAX_STANDARD_ID, 4).astype(np.uint32)
+    frames.id[-4:] ^= random.randint(1, MAX_STANDARD_ID, 4).astype(np.uint32)
     return frames

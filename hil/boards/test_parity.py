@@ -9,6 +9,7 @@ from iceman_edge.captures import write_capture
 from iceman_edge.codegen.records import across_wrap
 from iceman_edge.simulation.lies import with_lies
 from tests.firmware import parts
+from tests.protocols.test_any_frames import babble
 from tests.signals import rig
 
 
@@ -55,6 +56,10 @@ def test_lies_in_signals(tmp_path, witnessed):
     drive = rig.drive(30, seed=1)
     lying = with_lies(rig.profile(), drive, drive.time, np.random.default_rng(0))
     check_every_board(witnessed, [lying], tmp_path)
+
+
+def test_diagnostics_j1939_and_policy(tmp_path, with_policy):
+    check_every_board(with_policy, [babble(seed) for seed in range(2)], tmp_path)
 
 
 def test_packed_trees(tmp_path, forest, captures):

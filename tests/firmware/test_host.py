@@ -91,6 +91,13 @@ def test_every_form_of_line(tmp_path, stateless, saved):
     np.testing.assert_array_equal(levels_of(program, log), expected)
 
 
+def test_a_bus_off_is_an_event_with_its_channel_and_time(two_buses):
+    log = "(7.5) drive 20000040#0000000000000000\n"
+    event = json.loads(run(two_buses[1], "--events", input=log))
+    found = event["event"]["action"], event["can"]["channel"], event["can"]["time_us"]
+    assert found == ("bus-off", "drive", 7_500_000)
+
+
 def test_the_screen_format_of_a_real_truck(tmp_path, shared):
     detector = parts.bus_detector(read_capture(shared / "data/j1939/normal.log"))
     program, log = build_host(detector, tmp_path), shared / "data/j1939/fuzz_1ms_ID_and_Data.log"
