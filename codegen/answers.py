@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iceman_edge.captures.protocol import MAX_EXTENDED_ID, MAX_STANDARD_ID
-from iceman_edge.checks.clock import FINE
+from iceman_edge.checks.clock import FINE, FIRST_FINENESS
 from iceman_edge.codegen.ctext import Array, wrapped
 from iceman_edge.codegen.records import across_wrap, to_records
 from iceman_edge.detector.detector import Detector
@@ -81,7 +81,7 @@ def _episode(profile: Profile, random: np.random.RandomState) -> Frames:
     width, period = int(message["width"]), int(message["period"])
     first = profile.tables.pages[message["first_page"]]["first_rule"]
     # Until the clock has shown that it is fine, timing is given the benefit of the doubt.
-    pauses = [period] * (FINE + 1) + [period >> 4] * 5 + [period] * 2 + [100] * 4
+    pauses = [period] * (FINE - FIRST_FINENESS + 1) + [period >> 4] * 5 + [period] * 2 + [100] * 4
     frames = Frames.zeros(len(pauses), profile.width)
     frames.time[:] = np.cumsum(pauses)
     frames.id[:], frames.channel[:], frames.length[:] = message["id"], message["channel"], width

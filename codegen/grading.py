@@ -107,7 +107,10 @@ def _region_tables(both: Sequence[Regions], limits: Sequence[Sequence[int]]) -> 
     firsts: dict[tuple[bytes, ...], int] = {}  # Columns that are alike share their cells.
     for regions, own_limits in zip(both, limits, strict=True):
         first_column = len(columns)
-        for feature, (cuts, spans, inside) in enumerate(regions.masks()):
+        # Most features are zero, so those come first whose zero rules out most boxes.
+        ruled_out = (regions.low > 0).sum(axis=0)
+        by_feature = sorted(enumerate(regions.masks()), key=lambda pair: -ruled_out[pair[0]])
+        for feature, (cuts, spans, inside) in by_feature:
             limit = own_limits[feature]
             tops = cuts[(cuts >= 0) & (cuts < limit)]
             tops = np.append(np.arange(tops.max(initial=-1) + 1) if direct else tops, limit)

@@ -91,9 +91,9 @@ class Frames:
         return replace(self, channel=numbers[self.channel], channels=channels)
 
     def payload(self, width: int) -> NDArray[np.uint8]:
-        """`data`, padded with zeros to at least `width` bytes."""
-        missing = width - self.data.shape[1]
-        return np.pad(self.data, ((0, 0), (0, missing))) if missing > 0 else self.data
+        """`data`, widened to that of CAN FD if it has fewer than `width` bytes."""
+        have = self.data.shape[1]
+        return np.pad(self.data, ((0, 0), (0, FD_BYTES - have))) if width > have else self.data
 
     def without_errors(self) -> "Frames":
         """The data and remote frames."""

@@ -34,6 +34,15 @@ def test_the_default_detector(road, captures, target):
         assert cost.tick_instructions_max <= worst
 
 
+@pytest.mark.parametrize("stopping", [20, 50, 100])
+def test_a_tick_is_short_however_many_messages_stop(road, captures, stopping):
+    capture = captures("road")["fuzzing_attack_2"]
+    gone = np.isin(capture.id, np.unique(capture.id)[:stopping])
+    gone[:3000] = False
+    cost = measure(road, capture[~gone], "cortex-m4", GCC["cortex-m4"])
+    assert cost.tick_instructions_max <= 3000
+
+
 def test_the_reference_forest_in_real_time(shared):
     """The limits are what `benchmarks.firmware` measures for emlearn."""
     detector = Detector(FrameFeatures(), Grader(reference_ensemble(shared)))

@@ -92,7 +92,7 @@ class Update(NamedTuple):
 class Flagged(NamedTuple):
     """Flagged frames of one channel, as columns.
 
-    `keys` are IDs, with bit 31 for the 29-bit format. `checks` are as `checks.findings.fired` gives
+    `keys` are IDs, with bit 31 for the 29-bit format. `checks` are as `checks.findings.found` gives
     them, and `subjects` are 0 where no check named one.
     """
 

@@ -9,6 +9,7 @@ from iceman_edge.levels import ATTACK
 from iceman_edge.profile.profile import Profile
 
 TOGETHER = 3 * SECOND  # from an incident's start, so that one loss after another is no chain
+_KEY_OFF = "; it stopped with the messages that go off with the key"
 
 
 class Silences:
@@ -24,7 +25,14 @@ class Silences:
         return bool(self._open)
 
     def stopped(
-        self, profile: Profile, index: int, heard: int, now: int, position: int, update: Update
+        self,
+        profile: Profile,
+        level: int,
+        index: int,
+        heard: int,
+        now: int,
+        position: int,
+        update: Update,
     ) -> None:
         if index in self._absent:
             return
@@ -35,11 +43,17 @@ class Silences:
         lost = [time for address, time in self.forced_off if address == subject[0] & 0xFF]
         if subject[1] and any(earliest <= time <= min(latest, now) for time in lost):
             return  # Its sender's loss is an incident already.
-        incident = next((i for i in reversed(self._open) if earliest <= i.start <= latest), None)
+        if level != ATTACK:
+            earliest, latest = (
+                heard - 2 * silence.KEY_OFF_SPREAD,
+                heard + 2 * silence.KEY_OFF_SPREAD,
+            )
+        alike = (i for i in reversed(self._open) if i.level == level)
+        incident = next((i for i in alike if earliest <= i.start <= latest), None)
         if incident is None:
-            reason = silence.reason(profile, index, now - heard)
+            reason = silence.reason(profile, index, now - heard) + _KEY_OFF * (level != ATTACK)
             incident = Incident(
-                SILENCE, ATTACK, self._channel, *subject, heard, now, 0, reason, None, position
+                SILENCE, level, self._channel, *subject, heard, now, 0, reason, None, position
             )
             self._open.append(incident)
             update.opened.append(incident)

@@ -36,6 +36,7 @@ from iceman_edge.checks.check import State, Tables
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.checks.registry import FEATURES, FRAME
 from iceman_edge.checks.tracker import Header
+from iceman_edge.checks.words import WORD
 from iceman_edge.frames import Frames
 from iceman_edge.jit import inline, inner, kernel, wide
 from iceman_edge.levels import ATTACK, EVASION
@@ -108,12 +109,13 @@ class Memory(NamedTuple):
 def _in_one_block(tables: Tables, messages: list[int]) -> tuple[Memory, State]:
     parts = registry.new_state(tables)._asdict()
     starts = np.cumsum([0, *(-(-part.nbytes // 8) * 2 for part in parts.values())])
-    words, places = np.zeros(starts[-1], np.int32), []
+    words, places = np.zeros(starts[-1] + WORD // 4, np.int32), []
     for (table, part), start in zip(parts.items(), starts, strict=False):
         parts[table] = np.ndarray(part.shape, part.dtype, words, 4 * start)
-        size = part.itemsize // 4
         for rows in (registry.rows_of(tables, table, index) for index in messages):
-            places.append(start + np.arange(rows.start * size, rows.stop * size))
+            places.append(
+                start + np.arange(rows.start * part.itemsize, rows.stop * part.itemsize) // 4
+            )
     return Memory(words, np.unique(np.concatenate(places))), registry.StateTuple(**parts)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from iceman_edge.attacker.moves import draw
 from iceman_edge.checks.check import Frame, State, Tables
-from iceman_edge.checks.comparisons import is_same
 from iceman_edge.checks.payload import of_page
 from iceman_edge.checks.schedule.rules import MAX_BACKLOG
+from iceman_edge.checks.words import is_same
 from iceman_edge.jit import inline, inner
 
 CAUGHT_WORTH = 1 << 24  # Keeping a missed frame unnoticed is worth 1, and only breaks ties.

@@ -13,7 +13,14 @@ from iceman_edge.checks import tracker
 from iceman_edge.checks.check import MOST, Boxes, Payloads, States, Tables
 from iceman_edge.checks.clock import bound_blur
 from iceman_edge.checks.passing import borrowed
-from iceman_edge.checks.registry import BOUNDED_FRAME, CHECKS, FEATURES, FIXED_LEVELS, new_state
+from iceman_edge.checks.registry import (
+    BOUNDED_FRAME,
+    CHECKS,
+    EXCUSES,
+    FEATURES,
+    FIXED_LEVELS,
+    new_state,
+)
 from iceman_edge.checks.reordering import Reach, influenced
 from iceman_edge.checks.tracker import Headers, Tracker, begin, in_turn
 from iceman_edge.checks.widening import Bounds
@@ -59,11 +66,11 @@ def _widen(
     ends: tuple[np.ndarray, np.ndarray],
 ) -> None:
     exact = ~influenced(frames, np.zeros_like(indices), reach, np.zeros((0, 2), np.intp))
-    for end, place in product(ends, map(FEATURES.index, FIXED_LEVELS)):
+    for end, place in product(ends, map(FEATURES.index, (*FIXED_LEVELS, *EXCUSES))):
         end[exact, place] = rows[exact, place]
     low, high = (end.view(_ROW)[:, 0] for end in ends)
     for widen in filter(None, (check.widen for check in CHECKS)):
-        widen(tables, Bounds(frames, indices, reach, low, high, exact))
+        widen(tables, Bounds(frames, indices, reach, low, high, exact, rows[:, -2] > 0))
 
 
 @kernel

@@ -89,6 +89,8 @@ class Check:
     version: int
     features: Mapping[str, str] = field(default_factory=dict)  # with their meanings
     levels: Mapping[str, int] = field(default_factory=dict)  # of features that are not fitted
+    # Features that accuse no frame. While one is set, others up to these values are at level 3.
+    excuses: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     columns: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)
     runs: Mapping[str, Run] = field(default_factory=dict)
     state: Mapping[str, Mapping[str, Slot]] = field(default_factory=dict)

@@ -19,7 +19,8 @@ FADING, LINGERING_BLUR, LINGERING_SHIFT = 4, 60_000, 3
 # Evidence that the clock is fine: what a short step and a long one add, and what a tie takes.
 SHORT_WEIGHT, LONG_WEIGHT, TIE_WEIGHT = 8, 1, 2
 LEAST_SHORT_STEP = 200  # A shorter one may be a few ties, of frames that are no evidence.
-FINE, MAX_FINENESS = 16, 48
+# A clock that has batched for long is slow to be believed again, since it has fine spells too.
+FIRST_FINENESS, FINE, MAX_FINENESS = 1008, 1024, 1056
 
 
 @inline
@@ -42,7 +43,8 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     bus = state.channels[frame.channel]
     if frame.timed and is_spaced(tables.messages[frame.message], frame.gap):
         step = abs(elapsed(bus.tick_time, frame.time)) if bus.ticking else MAX_BLUR
-        bus.fineness, bus.blur = _next_fineness(bus.fineness, step), _next_blur(bus.blur, step)
+        fineness = bus.fineness if bus.ticking else FIRST_FINENESS
+        bus.fineness, bus.blur = _next_fineness(fineness, step), _next_blur(bus.blur, step)
         bus.tick_time, bus.ticking = frame.time, 1
     frame.blur = bus.blur if bus.fineness < FINE else 0
 
@@ -114,7 +116,7 @@ def _most_blur(
             for at in range(first[i], last[i] + 1):
                 rough[at] = 1
     most, before, unknown = np.zeros(count + 1, np.int64), -1, True
-    pending = landed = fineness = blur = 0
+    pending, landed, fineness, blur = 0, 0, FIRST_FINENESS, 0
     for i in range(count + 1):
         pending, landed, unknown = pending + opened[i], landed + closed[i], unknown or rough[i] > 0
         if i < count and not anchor[i]:
@@ -142,7 +144,7 @@ def _most_blur(
 
 CHECK = Check(
     "clock",
-    version=1,
+    version=2,
     state={
         "channels": {
             "tick_time": Slot(0xFFFFFFFF),

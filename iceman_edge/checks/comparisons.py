@@ -69,15 +69,6 @@ def may_resemble(rules: np.ndarray, payloads: Payloads, other: KeptRanges) -> An
 
 
 @inline
-def is_same(payload: Payload, other: Kept) -> bool:
-    same = True
-    for b in range(len(other)):
-        keep_scalar()
-        same &= payload[b] == other[b].byte
-    return same
-
-
-@inline
 def _equal(low: int, high: int, other: KeptRanges, b: int) -> Answers:
     least, most = other[0][b].byte, other[1][b].byte
     return low == high == least == most, low <= most and least <= high

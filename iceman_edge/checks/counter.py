@@ -21,7 +21,7 @@ from iceman_edge.checks.check import (
     States,
     Tables,
 )
-from iceman_edge.checks.history import is_overdue
+from iceman_edge.checks.history import SLOW_PERIOD, is_overdue
 from iceman_edge.checks.multiplexer import is_cycle, within_width
 from iceman_edge.checks.payload import discounted, previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
@@ -29,11 +29,11 @@ from iceman_edge.checks.wording import Sighting
 from iceman_edge.jit import inline, inner, wide
 
 STUCK = 2  # what a count that stands still adds to `miscounts`, where another wrong one adds 1
-LASTING_MISCOUNTS = 4  # more than a logger explains that loses or repeats a frame
+LASTING_MISCOUNTS = 6  # more than a sender's restart explains, or a logger that repeats a frame
 
-_LEAST_COUNTS = 48
+_LEAST_COUNTS, _LEAST_ROUNDS = 48, 8
 _LONGEST_CYCLE, _CYCLE_SHARE = 64, 0.85
-_REPEATED_SHARE = 0.002
+_REPEATED_SHARE, _VARYING_SHARE = 0.002, 0.5
 _LOST_SHARE = 0.02  # of frames, after which a logger may have lost one without a longer pause
 # A counter's shift and width in bits, widest first.
 _FIELDS = [(0, 8), *((k, bits) for bits in (6, 5, 4, 3, 2) for k in range(9 - bits))]
@@ -47,15 +47,29 @@ _COLUMNS = {
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
-    for at, (period, sent) in enumerate(
-        zip(tables.messages["period"], traffic.messages, strict=True)
-    ):
+    for at, (message, sent) in enumerate(zip(tables.messages, traffic.messages, strict=True)):
         adjacent = np.diff(sent.stretch) == 0
-        if period:
+        if period := message["period"]:
             adjacent &= 2 * np.diff(sent.time) <= 3 * period
-        tables.messages[list(_COLUMNS)][at] = _find(
-            sent.data[:-1][adjacent], sent.data[1:][adjacent]
-        )
+        before, after = sent.data[:-1][adjacent], sent.data[1:][adjacent]
+        if message["mux_mask"]:
+            # The constants of pages that take turns could pass for a counter, as could some
+            # bits of the multiplexer.
+            selector = message["mux_byte"]
+            varying = _varies_within(sent.data, sent.data[:, selector] & message["mux_mask"])
+            varying[selector] = 255
+            before, after = before & varying, after & varying
+        byte, shift, mask, *_ = found = _find(before, after)
+        shared = (mask << shift) & message["mux_mask"] * (byte == message["mux_byte"])
+        if shared in (0, message["mux_mask"]):
+            tables.messages[list(_COLUMNS)][at] = found
+
+
+def _varies_within(payloads: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    """Per byte, all bits if it often differs between frames of one page; else none."""
+    order = np.argsort(pages, kind="stable")
+    moved = (np.diff(payloads[order], axis=0) != 0)[np.diff(pages[order]) == 0]
+    return np.where(moved.sum(axis=0) > _VARYING_SHARE * len(moved), 255, 0).astype(np.uint8)
 
 
 def _find(before: np.ndarray, after: np.ndarray) -> tuple[int, ...]:
@@ -81,13 +95,15 @@ def _fit(old: np.ndarray, new: np.ndarray, mask: int) -> tuple[float, int, int] 
     A step other than 1 is often that of a checksum, which follows a counter while signals rest; and
     what counts down is a signal.
     """
-    # AUTOSAR's first end-to-end profile skips the highest value.
-    for modulus in (mask + 1, mask) if old.min() == 0 else ():
+    # AUTOSAR's first end-to-end profile skips the highest value, and an index ends anywhere.
+    index = int(old.max()) + 1
+    ends = mask // 2 < index < mask and len(old) >= _LEAST_ROUNDS * index
+    for modulus in (mask + 1, mask, *[index] * ends) if old.min() == 0 else ():
         moves = (new - old) % modulus
         step = int(np.median(moves[:_LEAST_COUNTS]))
         wrong = moves != step
         lost = np.isin(moves[wrong], np.array([2, 3]) * step % modulus).all()
-        rare = wrong.mean() <= _LOST_SHARE and not (wrong[1:] & wrong[:-1]).any()
+        rare = wrong.mean() <= _LOST_SHARE and (wrong[1:] & wrong[:-1]).mean() <= _LOST_SHARE**2
         if step and old.max() == modulus - 1 and lost and rare:
             return None if 1 < step == modulus - 1 else (wrong.mean() + (step != 1), step, modulus)
     short = len(np.unique(old)) <= min(len(old) // 4, _LONGEST_CYCLE)
@@ -106,9 +122,18 @@ def next_count(message: np.record, count: int) -> int:
 
 
 @inline
-def _next_miscounts(miscounts: int, follows: bool, wrong: bool, stuck: bool) -> int:
-    """After a longer pause a count is neither right nor wrong, but it can still be stuck."""
-    more = STUCK if stuck and wrong else wide(stuck or wrong)
+def _waited(message: np.record, gap: int) -> int:
+    return min(gap, message.period)
+
+
+@inline
+def _next_miscounts(waited: int, miscounts: int, follows: bool, wrong: bool, stuck: bool) -> int:
+    """After a longer pause a count is neither right nor wrong, but it can still be stuck.
+
+    One that stands still for a slow period has lasted already.
+    """
+    standing = LASTING_MISCOUNTS if waited >= SLOW_PERIOD else STUCK
+    more = standing if stuck and wrong else wide(stuck or wrong)
     return 0 if follows else min(miscounts + more, MOST)
 
 
@@ -125,7 +150,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         frame.wrong_counter = discounted(wrong, past.discount)
         frame.surprises += wrong
         past.miscounts = frame.miscounts = _next_miscounts(
-            past.miscounts, follows, wrong, count == before
+            _waited(message, frame.gap), past.miscounts, follows, wrong, count == before
         )
     past.counting = 1
 
@@ -180,7 +205,7 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
             frame.wrong_counter = discounted(wrong, past[other].discount)
             frame.surprises += wrong
             own.miscounts = frame.miscounts = _next_miscounts(
-                own.miscounts, follows, wrong, stuck[side]
+                _waited(message, frames[side].gap), own.miscounts, follows, wrong, stuck[side]
             )
         own.counting = 1
 
@@ -224,7 +249,7 @@ def is_valid(tables: Tables) -> bool:
 
 CHECK = Check(
     "counter",
-    version=2,
+    version=3,
     features={
         "wrong_counter": "a counter out of step",
         "miscounts": "frames on end whose counter is wrong or stands still",

@@ -18,20 +18,29 @@ from iceman_edge.checks.check import (
     Tables,
     observed,
 )
-from iceman_edge.checks.comparisons import is_same
-from iceman_edge.checks.history import LEAST_CYCLES
+from iceman_edge.checks.history import LEAST_CYCLES, SLOW_PERIOD
 from iceman_edge.checks.payload import previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting, duration
+from iceman_edge.checks.words import is_same
 from iceman_edge.jit import inner
 
 EXCESS_SHIFT = 10  # Excess counts in units of about a millisecond,
 DOUBLING_SHIFT = 7  # and the feature in 128 of those.
 MAX_EXCESS = 0xFFFF
+# Frames that a coarse clock stamps alike were in truth some time apart. With more blur than this,
+# they may be a backlog of any length.
+BATCH = 64_000
 # What the last frame was: in its turn; an extra one that changed nothing; or one sent on change.
 REGULAR, COPY, CHANGE = range(3)
 
 _LEAST_LIMITS = 300_000, 700_000  # half a period, within these
+
+
+def learn(tables: Draft, traffic: Traffic) -> None:
+    tables.messages["unchanged_frames"] = [
+        (sent.data[1:] == sent.data[:-1]).all(axis=1).sum() for sent in traffic.messages
+    ]
 
 
 def refine(tables: Draft, traffic: Traffic) -> None:
@@ -46,6 +55,8 @@ def derive(tables: Tables) -> None:
     # One that was seen to repeat for longer, as for a button that is held, may do so for any time.
     steady &= messages["most_excess"] <= least
     messages["excess_limit"] = np.clip(3 * messages["most_excess"] // 2, least, MAX_EXCESS) * steady
+    resting = messages["unchanged_frames"] >= messages["frames"] // 4
+    messages["tells_changes"] = steady & resting & (messages["period"] >= SLOW_PERIOD)
 
 
 @inner
@@ -54,13 +65,13 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     if not (message.excess_limit and frame.timed):
         return
     period, gap, last, counts = message.period, frame.gap, past.last_kind, False
-    past.last_kind = REGULAR
-    if gap + (gap >> 4) < period:
+    extra, past.last_kind = gap + (gap >> 4) < period, REGULAR
+    if extra or message.tells_changes:
         if is_same(payload, previous_of(message, state)):
-            counts = last != CHANGE
+            counts = extra and last != CHANGE
             past.last_kind = COPY if counts else REGULAR
         else:
-            counts = last == COPY
+            counts = last == COPY and not message.tells_changes
             past.last_kind = REGULAR if counts else CHANGE
     # At twice the rate, three quarters of the time that passes are excess.
     spent = gap + (gap >> 2)
@@ -68,7 +79,10 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         left = min(past.excess, message.excess_limit + (MOST << DOUBLING_SHIFT))
         past.excess = max(left - (spent - period >> EXCESS_SHIFT), 0)
     elif counts:
-        gained = min(period - spent, gap - (gap >> 2)) >> EXCESS_SHIFT
+        gained = (
+            min(period - spent, gap - (gap >> 2) + frame.blur * (frame.blur <= BATCH))
+            >> EXCESS_SHIFT
+        )
         past.excess = frame.excess = min(past.excess + gained, MAX_EXCESS)
         # Where the schedule excuses nothing, it also knows better which frames to blame.
         if past.excess > message.excess_limit and message.odd_limit | message.allowance:
@@ -91,16 +105,20 @@ def why_off(tables: Tables) -> np.ndarray:
 
 CHECK = Check(
     "doubling",
-    version=1,
+    version=2,
     features={"doubling": "has come too often for a while, without a change"},
     columns={
         "messages": {
             "most_excess": observed(np.maximum, MAX_EXCESS),
+            "unchanged_frames": observed(np.add),
             "excess_limit": Column(MAX_EXCESS),
+            # It is slow and often rests, so a change is news, and never half of a doubled pair.
+            "tells_changes": Column(1),
         }
     },
     state={"messages": {"excess": Slot(MAX_EXCESS), "last_kind": Slot(CHANGE)}},
     notes=("excess",),
+    learn=learn,
     derive=derive,
     refine=refine,
     measure=measure,

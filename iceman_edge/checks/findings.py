@@ -5,8 +5,9 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.checks.registry import CHECKS, FEATURES
+from iceman_edge.checks.registry import CHECKS, EXCUSES, FEATURES
 from iceman_edge.jit import kernel
+from iceman_edge.levels import LIKELY_FALSE_ALARM
 
 MEASURING = tuple(check for check in CHECKS if check.features)
 UNKNOWN_ID = 1  # the bit of the identity check, which comes first
@@ -16,24 +17,40 @@ OWNERS = np.array([at for at, check in enumerate(MEASURING) for _ in check.featu
 CODES = {check.name: zlib.crc32(check.name.encode()) & 0xFFFF for check in CHECKS}
 assert len({0, *CODES.values()}) == len(CODES) + 1, "two checks have one code; rename the new one"
 
+_ACCUSERS = OWNERS[: -len(EXCUSES)]
+assert FEATURES[len(_ACCUSERS) :] == tuple(EXCUSES), "excuses come last"
+_EXCUSED = 1 << 29  # the first excuse as a subject
 _CROWDING = FEATURES.index("crowding")
 
 
-def fired(rows: np.ndarray) -> NDArray[np.int64]:
-    """For rows that begin with the features, a bit for each of `MEASURING` with one above zero.
+def found(
+    rows: np.ndarray, subjects: np.ndarray, levels: np.ndarray
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For flagged rows that begin with the features: the checks that fired, and the subjects.
 
-    Unknown IDs crowd their channel together, which says nothing about any one of them.
+    Each of `MEASURING` has a bit. Unknown IDs crowd their channel together, which says nothing
+    about any one of them. What a circumstance excuses has that for its subject.
     """
-    return _fired(rows, OWNERS, _CROWDING)
+    return _found(rows, subjects.copy(), levels, _ACCUSERS, _CROWDING, len(EXCUSES))
 
 
 @kernel
-def _fired(rows: np.ndarray, owners: np.ndarray, crowding: int) -> NDArray[np.int64]:
+def _found(
+    rows: np.ndarray,
+    subjects: np.ndarray,
+    levels: np.ndarray,
+    owners: np.ndarray,
+    crowding: int,
+    excuses: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     bits = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
-        found = 0
+        fired = 0
         for feature in range(len(owners)):
-            if rows[row, feature] > 0 and not (feature == crowding and found & UNKNOWN_ID):
-                found |= 1 << owners[feature]
-        bits[row] = found
-    return bits
+            if rows[row, feature] > 0 and not (feature == crowding and fired & UNKNOWN_ID):
+                fired |= 1 << owners[feature]
+        for excuse in range(excuses * (levels[row] == LIKELY_FALSE_ALARM and not subjects[row])):
+            if rows[row, len(owners) + excuse]:
+                fired, subjects[row] = 0, _EXCUSED + excuse
+        bits[row] = fired
+    return bits, subjects

@@ -16,7 +16,7 @@ from iceman_edge.checks.check import (
     Tables,
     observed,
 )
-from iceman_edge.checks.traffic import Draft, Traffic
+from iceman_edge.checks.traffic import Draft, Sent, Traffic
 from iceman_edge.jit import inline, inner
 
 LOG_GAP = 500_000  # a longer pause of a whole channel
@@ -29,8 +29,10 @@ LEAST_CYCLES = 8  # that it takes to learn a period
 REORDERING = 5000
 LONGEST_GAP = 1 << 30
 ON_CHANGE_SPACING = 5000  # Senders keep a least pause, commonly 10 ms or more.
+SLOW_PERIOD = 400_000  # Within one such, a person can press a button and let it go.
 _BURST_SPACING = 2000
 _MILLISECOND = 1000
+_LEAST_RESTING_PERIOD, _LATE_SHARE = 80_000, 0.05
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
@@ -40,11 +42,14 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         message["frames"] = len(sent.time)
         if message["channel"] not in timed_channels:
             continue
-        gaps = np.diff(sent.time)[(np.diff(sent.stretch) == 0) & traffic.timed[sent.stretch[1:]]]
+        unbroken = (np.diff(sent.stretch) == 0) & traffic.timed[sent.stretch[1:]]
+        gaps = np.diff(sent.time)[unbroken]
         message["gaps"], enough = len(gaps), len(gaps) >= LEAST_CYCLES
         declared = sent.declared.period if sent.declared else 0
         tick = np.quantile(traffic.ticks[sent.stretch], 0.75) if enough else 0
         period = _cycle(_evened(gaps, 4 * tick)) if enough else _declared_cycle(gaps, declared)
+        if enough and not period:
+            period = _cycle_at_rest(sent, unbroken)
         if 0 < period <= 4 * tick:
             # Frames that a logger lost must not lengthen it, or the others would all be early.
             usual = 1.02 * np.quantile(_evened(gaps, 32 * tick), 0.2)
@@ -84,6 +89,16 @@ def _cycle(gaps: np.ndarray) -> int:
         ):
             return min(round(gaps[usual].mean()), MAX_PERIOD)
     return 0
+
+
+def _cycle_at_rest(sent: Sent, unbroken: np.ndarray) -> int:
+    """The period of a message that is also sent on change, from the times when nothing changed."""
+    pauses, same = np.diff(sent.time), (sent.data[1:] == sent.data[:-1]).all(axis=1) & unbroken
+    resting = pauses[1:][same[1:] & same[:-1]]
+    period = _cycle(resting) if len(resting) >= 2 * LEAST_CYCLES else 0
+    # Changes only add frames, so no pause is longer.
+    steady = period and (2 * pauses[unbroken] > 3 * period).mean() < _LATE_SHARE
+    return period if steady and period >= _LEAST_RESTING_PERIOD else 0
 
 
 def _declared_cycle(gaps: np.ndarray, declared: int) -> int:

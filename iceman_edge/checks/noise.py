@@ -17,10 +17,10 @@ from iceman_edge.checks.check import (
     Tables,
     observed,
 )
-from iceman_edge.checks.loops import keep_scalar
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Sighting
+from iceman_edge.checks.words import first_of, is_filled, is_same
 from iceman_edge.jit import inner, wide
 
 # Kinds of filling, as values of `filled`. Bit n of `fillings` is set where kind n is ordinary.
@@ -28,6 +28,8 @@ ZEROS, ONES, OTHER_BYTE = 1, 2, 3
 LEAST_EVIDENCE = 5  # in bytes and new bits, for another byte: a few can be equal by chance
 LEAST_CALM_BITS = 6
 CARRY = 1  # A byte that moves by this much may flip all its bits.
+# Two bytes with calm bits do not come to rest in the same frame, nor three that may hold counts.
+CALM_WEIGHT, OTHER_WEIGHT, CLEARED = 3, 2, 6
 
 _ALL_FILLINGS = 1 << ZEROS | 1 << ONES | 1 << OTHER_BYTE
 _LEAST_FRAMES = 8
@@ -91,14 +93,18 @@ def _filling(tables: Tables, reference: np.ndarray, frame: Frame, value: int) ->
     ordinary = message.fillings >> kind & 1
     if kind == ONES or (ordinary and kind == ZEROS):
         return 0 if ordinary else kind
-    bits = fallen = 0
+    bits = fallen = cleared = 0
     for b, rule in enumerate(of_page(tables, tables.rules, frame.page)):
         bits += _BITS[c.new_bits(rule, value)]
-        old = reference[b].byte
+        old = wide(reference[b].byte)
         fallen += old & rule.constant_bits > 0 or c.distance(old, 0) > rule.step
+        if c.distance(old, 0) > CARRY:
+            cleared += (
+                CALM_WEIGHT if old & tables.bytes[message.first_byte + b].calm else OTHER_WEIGHT
+            )
     # Signals come to rest at zero and the last flag is cleared, so only the fall to zeros counts.
     if kind == ZEROS:
-        return kind if fallen >= message.zeroed_bytes else 0
+        return kind if fallen >= message.zeroed_bytes or cleared >= CLEARED else 0
     return kind if bits + (0 if ordinary else message.width) >= LEAST_EVIDENCE else 0
 
 
@@ -107,24 +113,20 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     message, past = tables.messages[frame.message], state.messages[frame.message]
     if not message.settling:
         return
-    reference, flips, unlike = of_page(tables, state.rules, frame.page), 0, 0
-    for b in range(message.width):
-        keep_scalar()
-        flipped = (payload[b] ^ reference[b].byte) & tables.bytes[message.first_byte + b].calm
-        if flipped and c.distance(payload[b], reference[b].byte) > CARRY:
-            flips += _BITS[flipped]
-        unlike |= payload[b] ^ payload[0]
-    filling = 0 if unlike else _filling(tables, reference, frame, wide(payload[0]))
+    reference, flips, filling = of_page(tables, state.rules, frame.page), 0, 0
+    left = frame.changed
+    while left:
+        b, left = first_of(left)
+        flipped = (wide(payload[b]) ^ reference[b].byte) & tables.bytes[message.first_byte + b].calm
+        flips += _BITS[flipped] * wide(c.distance(payload[b], reference[b].byte) > CARRY)
+    if is_filled(payload, message.width):
+        filling = _filling(tables, reference, frame, wide(payload[0]))
     # An ECU that starts up often sends ones until it has something to say.
     if past.started or filling == OTHER_BYTE:
         frame.filled = filling
     if frame.too_soon:
         pass  # The schedule judges it.
-    elif (
-        state.pages[frame.page].held
-        and 0 < message.noisy_flips <= flips
-        and not c.is_same(payload, previous_of(message, state))
-    ):
+    elif 0 < message.noisy_flips <= flips and not is_same(payload, previous_of(message, state)):
         past.noisy = frame.noisy = min(past.noisy + 1, message.settling + MOST)
         frame.noise = max(past.noisy - message.settling, 0)
     else:
@@ -145,7 +147,7 @@ def why_off(tables: Tables) -> np.ndarray:
 
 CHECK = Check(
     "noise",
-    version=1,
+    version=2,
     features={
         "filled": "one byte repeated, as its ID never sent",
         "noise": "frames on end in which calm bits flip as if at random",

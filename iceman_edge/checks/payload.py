@@ -21,10 +21,10 @@ from iceman_edge.checks.check import (
     observed,
 )
 from iceman_edge.checks.comparisons import STEP_MARGIN
-from iceman_edge.checks.loops import keep_scalar
 from iceman_edge.checks.multiplexer import may_be_of, paged, steps
 from iceman_edge.checks.traffic import Draft, Traffic, firsts
 from iceman_edge.checks.wording import Sighting
+from iceman_edge.checks.words import changed_bytes, first_of, keep
 from iceman_edge.frames import FD_BYTES, SECOND
 from iceman_edge.jit import inline, inner, wide
 
@@ -132,8 +132,9 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         of_page(tables, state.rules, frame.page),
     )
     jumps = unseen = far = 0
-    for b in range(len(rules) if page.held else 0):
-        keep_scalar()
+    left = frame.changed = changed_bytes(payload, reference) if page.held else 0
+    while left:
+        b, left = first_of(left)
         rule, value = rules[b], wide(payload[b])
         apart = c.distance(value, reference[b].byte)
         if apart > rule.step and apart > c.plausible_step(rule, page.leeway):
@@ -157,12 +158,9 @@ def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None
         page.held += 1
     elif frame.in_turn:
         page.held, page.leeway, frame.accepted = 1, 0, 1
-    previous, reference = previous_of(message, state), of_page(tables, state.rules, frame.page)
-    for b in range(len(previous)):
-        keep_scalar()
-        previous[b].byte = payload[b]
-        if frame.accepted:
-            reference[b].byte = payload[b]
+    keep(payload, previous_of(message, state))
+    if frame.accepted:
+        keep(payload, of_page(tables, state.rules, frame.page))
 
 
 @inner
@@ -315,7 +313,7 @@ CHECK = Check(
         "rules": {"byte": Slot()},  # of the reference
         "bytes": {"byte": Slot()},  # of the previous payload
     },
-    notes=("surprises", "changed"),  # before any discount; the bytes that the C need look at
+    notes=("surprises", "changed"),  # before any discount; the bytes that differ from the reference
     flags=("accepted", "in_step"),  # as the reference; the latter for the C
     learn=learn,
     derive=derive,

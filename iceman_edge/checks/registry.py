@@ -10,6 +10,7 @@ import numpy as np
 from iceman_edge.checks import (
     acceptance,
     checksum,
+    circumstances,
     clock,
     counter,
     diagnostics,
@@ -30,6 +31,7 @@ from iceman_edge.checks import (
     silence,
 )
 from iceman_edge.checks.check import Check, State, States, Tables
+from iceman_edge.checks.words import WORD
 
 # A check may read the columns and notes of those before it, and in `update` those of any.
 CHECKS: tuple[Check, ...] = (
@@ -52,6 +54,7 @@ CHECKS: tuple[Check, ...] = (
     exemptions.CHECK,
     acceptance.CHECK,
     signals.CHECK,
+    circumstances.CHECK,
     silence.CHECK,
 )
 
@@ -73,6 +76,7 @@ def by_table(parts: Iterable[Mapping[str, Mapping[str, T]]]) -> dict[str, dict[s
 MEANINGS = joined(check.features for check in CHECKS)
 FEATURES = tuple(MEANINGS)
 FIXED_LEVELS = joined(check.levels for check in CHECKS)
+EXCUSES = joined(check.excuses for check in CHECKS)
 COLUMNS = by_table(check.columns for check in CHECKS)
 RUNS = joined(check.runs for check in CHECKS)
 SLOTS = by_table(check.state for check in CHECKS)
@@ -100,7 +104,9 @@ def constants(check: Check) -> dict[str, int]:
     """The public whole numbers that its module, or any in its package, defines or imports."""
     home = f"{__package__}.{check.name}."
     modules = [
-        vars(module) for name, module in list(sys.modules.items()) if f"{name}.".startswith(home)
+        vars(module)
+        for name, module in list(sys.modules.items())
+        if name == home[:-1] or name.startswith(home)
     ]
     named = sorted((k, v) for module in modules for k, v in module.items() if type(v) is int)
     return {name: value for name, value in named if name[0].isupper() and value >= 0}
@@ -125,7 +131,11 @@ def new_state(tables: Tables, bounded: bool = False) -> State:
         fields += [
             (n, "i8") for check in CHECKS for n in check.bound_state.get(table, ()) * bounded
         ]
-        return np.zeros(rows_in(tables, table), np.dtype(fields, align=True))
+        # A payload's bytes lie side by side, with room behind them, as `words` needs.
+        kind = np.dtype(
+            [("byte", "u1")] if fields == [("byte", "i4")] and not bounded else fields, align=True
+        )
+        return np.zeros(rows_in(tables, table) + WORD, kind)[:-WORD]
 
     return StateTuple(*map(records, SLOTS))
 

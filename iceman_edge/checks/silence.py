@@ -2,6 +2,9 @@
 
 A message's absence counts only while enough others run, its quorum. So a bus that sleeps, a flood
 or a gap in the log raises nothing, and yet excuses no message that stays away afterwards.
+
+Messages that training saw off while their bus ran are switched. When half of them stop together,
+the key has been turned, and whatever stops with them is at level 3.
 """
 
 import numpy as np
@@ -28,11 +31,17 @@ CHECK_EVERY = 12 << ABSENCE_SHIFT
 HALF_CHECK = 6  # On average, a message that was just heard has been away for so long.
 RUNNING_MARGIN = 500_000  # a message runs until it is this much overdue
 BUS_PAUSE = 2 * SECOND  # a channel that carries nothing for longer does not run at all
+# A check is spread over the frames that follow, so that no tick of the firmware is long. One slice
+# takes so many messages, or a quarter of them all, and a report counts as so many more.
+SLICE, REPORT_WORK = 56, 2
 UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED = range(5)
-STOPPED, RETURNED, CLOCK_JUMPED = range(3)
+STOPPED, RETURNED, CLOCK_JUMPED, SWITCHED_OFF = range(4)
+KEY_OFF_SPREAD = 5 * SECOND  # Other ECUs follow the switched messages within this.
+KEY_ON = 0xFFFF  # `key` while they run. It then counts down, in the units of absence.
 
 _SHORTEST_LIMIT, _LONGEST_EXTENSION, _MAX_LIMIT = 2 * SECOND, 20 * SECOND, 300 * SECOND
 _LEAST_BEATS, _BEAT_LIMIT = 32, 2_500_000
+_LEAST_SWITCHED, _LONG_RUN = 4, 300 * SECOND
 _EIGHTHS = (4, 6, 7)  # Quorums to choose from, of the messages that usually run.
 
 
@@ -58,6 +67,7 @@ def learn(tables: Draft, traffic: Traffic) -> None:
             away = (np.arange(len(begins)) - last) * CHECK_EVERY
             running += (last >= begins) & (away <= RUNNING_MARGIN + messages["period"][m])
         usual = int(np.quantile(running, 0.75, method="higher"))
+        usual = max(usual, int(messages["usually_running"][own].max(initial=0)))  # in an update
         for m in own:
             messages["usually_running"][m] = usual
             last = _last_heard(heard[m], len(begins))
@@ -94,7 +104,11 @@ def derive(tables: Tables) -> None:
     )
     rung = np.minimum((absences > limit).sum(axis=0), len(_EIGHTHS) - 1)
     absence, delay = np.choose(rung, absences), np.choose(rung, delays)
-    steady = np.maximum(absence, delay) <= np.maximum(limit, _LONGEST_EXTENSION)
+    # One that may start late is missed once it has started, if it was seen to keep going.
+    lasted = messages["gaps"].astype(np.int64) * messages["period"] > _LONG_RUN
+    lasted &= absence <= limit
+    steady = np.maximum(absence, delay * ~lasted) <= np.maximum(limit, _LONGEST_EXTENSION)
+    _find_switched(tables, np.maximum(absences[0], delays[0]) > 2 * limit)
     # One without a period is watched if it has a heartbeat beside what it sends on change.
     beats = (messages["gaps"] >= _LEAST_BEATS) & (np.maximum(absences[0], delays[0]) <= _BEAT_LIMIT)
     steady &= np.where(messages["cyclic"], messages["gaps"] >= LEAST_CYCLES, beats)
@@ -103,32 +117,58 @@ def derive(tables: Tables) -> None:
     messages["starts_with_bus"] = (limit > 0) & (delay <= limit)
 
 
+def _find_switched(tables: Tables, were_off: np.ndarray) -> None:
+    """The cyclic messages that were off while most of their bus ran, if there are several."""
+    messages = tables.messages
+    were_off &= (messages["cyclic"] > 0) & (messages["gaps"] >= LEAST_CYCLES)
+    counts = np.bincount(messages["channel"][were_off], minlength=len(tables.channels))
+    counts *= counts >= _LEAST_SWITCHED
+    messages["switched"] = were_off & (counts[messages["channel"]] > 0)
+    tables.channels["switched_on"] = np.maximum(
+        counts - np.maximum(counts // 2, _LEAST_SWITCHED), 0
+    ) + (counts > 0)
+
+
 @inline
 def _note(events: np.ndarray, noted: int, kind: int, row: int, index: int, time: int) -> int:
     events[noted, 0], events[noted, 1], events[noted, 2], events[noted, 3] = kind, row, index, time
     return noted + 1
 
 
+@inline
+def _is_key_off(bus: np.record, message: np.record, watch: int, away: int) -> bool:
+    """Whether a message stopped when the switched ones did. A log may also begin without them."""
+    if watch == UNHEARD:
+        return message.switched > 0 and bus.key < KEY_ON
+    return (
+        0 < bus.key < KEY_ON and abs(away - (KEY_ON - bus.key << ABSENCE_SHIFT)) <= KEY_OFF_SPREAD
+    )
+
+
 @inner
 def _check(
     tables: Tables, state: State, channel: int, row: int, events: np.ndarray, noted: int
 ) -> int:
-    bus, running = state.channels[channel], 0
-    passed = abs(elapsed(bus.checked_time, bus.last_time))
-    for m, message in enumerate(tables.messages):
-        past = state.messages[m]
+    """The next slice of a check, or the first."""
+    bus, count = state.channels[channel], len(tables.messages)
+    if not bus.cursor:
+        bus.passed = abs(elapsed(bus.checked_time, bus.last_time))
+        bus.checked_time, bus.counted, bus.switched = bus.last_time, 0, 0
+    passed, running, end = bus.passed, bus.counted, bus.cursor + max(SLICE, count >> 2)
+    switched = bus.switched
+    while bus.cursor < min(end, count):
+        m, bus.cursor = bus.cursor, bus.cursor + 1
+        message, past = tables.messages[m], state.messages[m]
         if message.channel != channel or not (message.cyclic or message.silence):
             continue
-        if past.watch == FILTERED:
-            running += message.cyclic
-            continue
-        if past.watch == JUST_HEARD:
-            past.watch, past.absence, running = HEARD, HALF_CHECK, running + message.cyclic
+        if past.watch == FILTERED or past.watch == JUST_HEARD:
+            running, switched = running + message.cyclic, switched + message.switched
+            if past.watch == JUST_HEARD:
+                past.watch, past.absence = HEARD, HALF_CHECK
             continue
         away = abs(elapsed(past.time, bus.last_time)) if past.seen else NEVER
-        running += message.cyclic * (
-            away <= min(passed, BUS_PAUSE) + RUNNING_MARGIN + message.period
-        )
+        if away <= min(passed, BUS_PAUSE) + RUNNING_MARGIN + message.period:
+            running, switched = running + message.cyclic, switched + message.switched
         if past.watch == SILENT or (past.watch == UNHEARD and not message.starts_with_bus):
             continue
         if passed > BUS_PAUSE or bus.running <= message.quorum:
@@ -137,8 +177,14 @@ def _check(
         past.absence += min(passed, LOG_GAP) >> ABSENCE_SHIFT
         if past.absence << ABSENCE_SHIFT > message.silence:
             heard = bus.last_time - (away if away < 1 << 30 else past.absence << ABSENCE_SHIFT)
-            past.watch, noted = SILENT, _note(events, noted, STOPPED, row, m, heard)
-    bus.checked_time, bus.running = bus.last_time, running
+            kind = SWITCHED_OFF if _is_key_off(bus, message, past.watch, away) else STOPPED
+            past.watch, noted = SILENT, _note(events, noted, kind, row, m, heard)
+            end -= REPORT_WORK
+    bus.counted, bus.switched, bus.sliced_time = running, switched, bus.last_time
+    if bus.cursor == count:
+        is_on = 0 < tables.channels[channel].switched_on <= switched
+        bus.key = KEY_ON if is_on else max(bus.key - (passed >> ABSENCE_SHIFT), 0)
+        bus.cursor, bus.running = 0, running
     return noted
 
 
@@ -152,7 +198,8 @@ def listen(
     its kind, this frame's `row`, the message, and when that was last heard.
     """
     bus = state.channels[frame.channel]
-    if abs(elapsed(bus.checked_time, bus.last_time)) >= CHECK_EVERY:
+    due = bus.cursor > 0 or abs(elapsed(bus.checked_time, bus.last_time)) >= CHECK_EVERY
+    if due and elapsed(bus.sliced_time, bus.last_time):
         noted = _check(tables, state, frame.channel, row, events, noted)
     if frame.time < bus.last_time - LOG_GAP:
         noted = _note(events, noted, CLOCK_JUMPED, row, NO_MESSAGE, bus.last_time)
@@ -202,7 +249,9 @@ CHECK = Check(
             "silence": Column(_MAX_LIMIT),  # a longer absence is an incident; 0 if it may stop
             "quorum": Column(0xFFFF),  # absence counts while more messages than this run
             "starts_with_bus": Column(1),  # if not, it is missed only once it has been heard
-        }
+            "switched": Column(1, rare=True),  # it goes off with the key
+        },
+        "channels": {"switched_on": Column(0xFFFF, rare=True)},  # so many run while the key is on
     },
     state={
         "messages": {"watch": Slot(FILTERED), "absence": Slot(0xFFFF)},
@@ -210,6 +259,13 @@ CHECK = Check(
             "last_time": Slot(0xFFFFFFFF),
             "checked_time": Slot(0xFFFFFFFF),
             "running": Slot(0xFFFF),
+            "key": Slot(KEY_ON),
+            # Of the check under way: its next message, and how many before that one run.
+            "cursor": Slot(0xFFFF),
+            "counted": Slot(0xFFFF),
+            "switched": Slot(0xFFFF),
+            "passed": Slot(0xFFFFFFFF),
+            "sliced_time": Slot(0xFFFFFFFF),
         },
     },
     learn=learn,

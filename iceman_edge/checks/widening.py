@@ -17,6 +17,7 @@ class Bounds(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     exact: np.ndarray
+    tracked: np.ndarray
 
     def open(self, feature: str, rows: np.ndarray) -> None:
         """In these rows, a feature that is 0 or 1 may be either."""

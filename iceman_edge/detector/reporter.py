@@ -14,6 +14,7 @@ from iceman_edge.checks.sessions import FORCED_OFF
 from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.scorers import Scored, Scorer
 from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
+from iceman_edge.levels import ATTACK, LIKELY_FALSE_ALARM
 from iceman_edge.profile.keys import frame_keys
 from iceman_edge.profile.profile import Profile
 
@@ -99,7 +100,9 @@ class Reporter:
             self._note_loss(channel, scored.notes[0])
         if len(scored.notes):
             clock, keys = np.array([time]), np.array([(flags & EXTENDED) << 31 | identifier])
-            flagged = Flagged(clock, update.levels, keys, *self._scorer.findings(scored.notes))
+            flagged = Flagged(
+                clock, update.levels, keys, *self._scorer.findings(scored.notes, update.levels)
+            )
             self._of(channel).frames.add(flagged, describe, update)
 
     def advance(self, channel: str, now: int, update: Update) -> None:
@@ -144,7 +147,7 @@ class Reporter:
             return self._incident(channel, frame, int(levels[row]), notes[row], position, surged)
 
         keys = frame_keys(frames) & 0xFFFFFFFF
-        flagged = Flagged(clock, levels, keys, *self._scorer.findings(notes))
+        flagged = Flagged(clock, levels, keys, *self._scorer.findings(notes, levels))
         self._of(channel).frames.add(flagged, describe, update)
 
     def _incident(
@@ -161,10 +164,13 @@ class Reporter:
         assert self._profile
         if kind == silence.CLOCK_JUMPED:
             self.clock_jumps += 1
-        elif kind == silence.STOPPED:
-            self._of(channel).silences.stopped(self._profile, index, heard, now, position, into)
-        else:
+        elif kind == silence.RETURNED:
             self._of(channel).silences.returned(index, now, into)
+        else:
+            level = ATTACK if kind == silence.STOPPED else LIKELY_FALSE_ALARM
+            self._of(channel).silences.stopped(
+                self._profile, level, index, heard, now, position, into
+            )
 
 
 def _opening_order(incident: Incident) -> tuple[int, int]:

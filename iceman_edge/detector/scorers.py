@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from iceman_edge.checks import registry, silence, tracker
 from iceman_edge.checks.check import NO_MESSAGE, State
-from iceman_edge.checks.findings import fired
+from iceman_edge.checks.findings import found
+from iceman_edge.checks.loops import keep_scalar
 from iceman_edge.checks.passing import Parcel, borrowed, parcel
 from iceman_edge.checks.registry import FRAME
 from iceman_edge.checks.tracker import Header, Headers, words_of
@@ -19,12 +20,13 @@ from iceman_edge.levels import ATTACK, EVASION, LIKELY_FALSE_ALARM, NAMES
 from iceman_edge.profile.keys import find_message
 from iceman_edge.profile.profile import Profile
 from iceman_edge.regions.grader import Grader, level_of
+from iceman_edge.regions.program import zero_level
 
 _ID, _DLC = -1, -2  # Frame features that are not payload bytes.
 _EVENT = len(NAMES)
 _LEVELS = tuple(np.array([level], np.uint8) for level in range(len(NAMES)))
 _NO_EVENTS = np.zeros((0, 4), np.int64)
-_WORDS = FRAME.itemsize // 4
+_WORDS, _FEATURES = FRAME.itemsize // 4, len(registry.FEATURES)
 
 
 class Scored(NamedTuple):
@@ -43,7 +45,7 @@ class Scorer(Protocol):
     def score_one(self, header: Header, data: bytearray) -> Scored | None:
         """`score` for one timed frame. None stands for level 0 and no event."""
 
-    def findings(self, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def findings(self, notes: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `checks` and `subjects` of `Flagged`."""
 
     def explain(self, frame: Frames, note: np.ndarray) -> tuple[str, str]:
@@ -83,7 +85,7 @@ class FrameScorer:
         level = _grade_one(self._grader.program, self._picks, header, data)
         return Scored(_LEVELS[level], _LEVELS[level], _NO_EVENTS) if level else None
 
-    def findings(self, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def findings(self, notes: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         none = np.zeros(len(notes), np.int64)
         return none, none
 
@@ -125,8 +127,8 @@ class BusScorer:
         events, level = divmod(result, _EVENT)
         return Scored(_LEVELS[level], self._note[: level > 0], self._events[:events])
 
-    def findings(self, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return fired(words_of(notes)), notes["subject"].copy()
+    def findings(self, notes: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return found(words_of(notes), notes["subject"], levels)
 
     def explain(self, frame: Frames, note: np.ndarray) -> tuple[str, str]:
         name = "" if note["message"] == NO_MESSAGE else self._profile.names[note["message"]]
@@ -149,6 +151,7 @@ def _score(
     time, channel, flags, ids, length = borrowed(headers)
     payloads, own_events, words = borrowed((data, events, record.view(np.int32)))
     frame, flagged, noted = record[0], 0, 0
+    usual = zero_level(program)
     for i in range(count):
         index = find_message(directory, channel[i], flags[i], ids[i])
         tracker.begin(
@@ -158,7 +161,11 @@ def _score(
         if timed:
             noted = silence.listen(tables, state, frame, i, own_events, noted)
         tracker.follow(tables, state, frame, payloads[i])
-        levels[i] = level_of(program, words)
+        unusual = usual
+        for at in range(_FEATURES):
+            keep_scalar()  # A wide load would wait for the narrow stores.
+            unusual |= words[at]
+        levels[i] = level_of(program, words) if unusual else 0
         if levels[i]:
             for at in range(_WORDS):
                 notes[flagged, at] = words[at]

@@ -7,7 +7,7 @@ import numpy as np
 
 from iceman_edge.alerts.faults import blindness_of
 from iceman_edge.alerts.incidents import count_incidents
-from iceman_edge.checks.findings import fired
+from iceman_edge.checks.findings import found
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.detector.detector import Detector
 from iceman_edge.frames import Frames
@@ -26,5 +26,6 @@ def rehearse(detector: Detector, names: Sequence[str], channel_map: Mapping[str,
     channel.process(replace(frame, channels=(names[0],)))
     detector.monitor().process_one(detector.channels[0], 0, 0, 0, 0, bytearray())
     blindness_of(frame)
-    none = fired(np.zeros((0, len(FEATURES)), np.int32))
+    none = np.zeros(0, np.int64)
+    found(np.zeros((0, len(FEATURES)), np.int32), none, none.astype(np.uint8))
     count_incidents(none, none.astype(np.uint8), none, none)

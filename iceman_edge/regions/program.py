@@ -141,6 +141,12 @@ def _is_quiet(program: Ints, values: Ints, row: int, width: int) -> bool:
 
 
 @inline
+def zero_level(program: Ints) -> int:
+    """The level of a row of zeros, or UNPROVED."""
+    return program[_QUIET_LEVEL]
+
+
+@inline
 def level_of(program: Ints, row: Ints) -> int:
     """The level of one row, for use inside kernels."""
     if _is_quiet(program, row, 0, program[_WIDTH]):

@@ -16,7 +16,7 @@ from iceman_edge.frames import ERROR, EXTENDED, SECOND, Frames
 from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.table import Regions
 from iceman_edge.simulation import vehicle
-from tests.firmware.parts import Probe, vehicle_detector
+from tests.firmware.parts import Probe, bus_detector, vehicle_detector
 from tests.gateway.parts import any_of
 
 SILENCE, ATTACK, EVASION, RETURN = 0x8000, 0x8001, 0x8002, 0x8004
@@ -232,6 +232,29 @@ def test_silences_are_those_of_python(car, seed):
     expected = [(SILENCE, member.id, member.start & 0xFFFFFFFF) for member in silent]
     assert expected
     assert sorted(event for event in silences(car) if event[0] == SILENCE) == sorted(expected)
+
+
+def many_messages(seconds):
+    """150 IDs on each of two channels, every 20 to 210 ms."""
+    numbers = np.arange(300)
+    times = [np.arange(61 * n, seconds * SECOND, 20_000 + n % 20 * 10_000) for n in numbers]
+    senders = np.repeat(numbers, [len(own) for own in times])
+    frames = replace(frames_at(np.concatenate(times), senders // 2), channels=("a", "b"))
+    frames.channel[:] = senders % 2
+    return frames[np.argsort(frames.time, kind="stable")]
+
+
+def test_a_check_in_slices_finds_the_silences_of_python(tmp_path):
+    probe = Probe(bus_detector(many_messages(12)), tmp_path)
+    frames = without(many_messages(20), np.arange(40, 80), 2, 9)
+    for start in range(10):  # Some come back just as they would be missed.
+        frames = without(frames, [100 + start], 11, 12.9 + start / 40)
+    probe.levels(frames)
+    opened = probe.detector.monitor().process(frames).opened
+    silent = [member for i in opened if i.kind == "silence" for member in i.members]
+    assert 80 < len(silent) < 100
+    expected = sorted((SILENCE, member.id, member.start) for member in silent)
+    assert sorted(event for event in silences(probe) if event[0] == SILENCE) == expected
 
 
 def play_with_timer(probe, frames, seconds):

@@ -7,7 +7,7 @@ import pytest
 
 from iceman_edge.checks import signals
 from iceman_edge.checks.checksum import kinds
-from iceman_edge.checks.registry import FEATURES, FIXED_LEVELS, reset
+from iceman_edge.checks.registry import EXCUSES, FEATURES, FIXED_LEVELS, reset
 from iceman_edge.checks.tracker import Tracker
 from iceman_edge.codegen.records import across_wrap, to_records
 from iceman_edge.detector.detector import Detector
@@ -45,8 +45,8 @@ def test_features_across_a_clock_wrap(case):
 
 def test_the_traffic_raises_every_feature(classic, fd):
     raised = [probe.start().features(frames).any(axis=0) for probe, frames in (classic, fd)]
-    # tests/signals and tests/protocols raise their own.
-    elsewhere = np.isin(FEATURES, [*signals.CHECK.features, *FIXED_LEVELS])
+    # tests/signals, tests/protocols and test_circumstances.py raise their own.
+    elsewhere = np.isin(FEATURES, [*signals.CHECK.features, *FIXED_LEVELS, *EXCUSES])
     assert (raised[0] | raised[1] | elsewhere).all()
     messages = fd[0].detector.features.profile.tables.messages
     assert len(set(messages["checksum"])) == kinds.KINDS

@@ -30,7 +30,7 @@ def why_off(tables: Tables) -> np.ndarray:
 
 CHECK = Check(
     "schedule",
-    version=2,
+    version=3,
     features={
         "early": "came too early for its schedule",
         "ahead": "came ahead of its usual jitter",

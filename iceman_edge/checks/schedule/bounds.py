@@ -104,12 +104,13 @@ def bound_update(tables: Tables, states: States, frames: Readings, payloads: Pay
     for side in range(2):
         frame, own = frames[side], past[side]
         if message.odd_limit:
-            odd = frame.unseen_bytes > 0 or same[side]
+            odd = r.is_odd(message, frame.unseen_bytes, same[side], own.marks)
             if_hurried = r.next_odd_frames(message, own.odd_frames, True, odd)
             if_not = r.next_odd_frames(message, own.odd_frames, False, frame.reverts > 0)
             either = max(if_hurried, if_not) if side else min(if_hurried, if_not)
             own.odd_frames = if_hurried if low.hurried else either if high.hurried else if_not
-        own.slack, own.marks = due[side] + r.MAX_BACKLOG, r.marks_of(frame)
+        own.slack = due[side] + r.MAX_BACKLOG
+        own.marks = r.marks_of(frame, same[side] and message.odd_limit > 0)
     # No frame is overdue after a pause in rhythm, and more are towards both ends.
     least, most = past[0].overdue, past[1].overdue
     past[0].overdue = r.next_overdue(message, least, low.gap) * (

@@ -7,13 +7,15 @@ import numpy as np
 
 from iceman_edge.checks.acceptance import EXCUSED, SURPLUS, UNEXCUSED
 from iceman_edge.checks.check import MOST
-from iceman_edge.checks.history import is_overdue, is_spaced
+from iceman_edge.checks.history import SLOW_PERIOD, is_overdue, is_spaced
 from iceman_edge.jit import inline
 
 MAX_ALLOWANCE = MAX_ODD_LIMIT = 255 - MOST
 MAX_BACKLOG = 2_000_000  # how far behind its schedule a sender, or a logger, can catch up from
-# Marks of a frame: beyond the tolerance; the third within one cycle; it moved the schedule on.
-TOO_SOON, PACKED, TOOK_SLOT = 1, 2, 4
+# Marks of a frame: beyond the tolerance; the third within one cycle; it moved the schedule on;
+# it changed nothing, which is noted only for messages that may be sent on change.
+TOO_SOON, PACKED, TOOK_SLOT, UNCHANGED = 1, 2, 4, 8
+ODD_BYTES = 2  # A button that was never pressed in training gives one unseen byte.
 
 
 @inline
@@ -80,6 +82,14 @@ def next_crowd(message: np.record, crowd: int, surplus: bool) -> int:
 
 
 @inline
+def is_odd(message: np.record, unseen_bytes: int, unchanged: bool, marks: int) -> bool:
+    """Of an extra frame. A slow message's cyclic one repeats the last change, and is not odd."""
+    if message.period < SLOW_PERIOD:
+        return unseen_bytes > 0 or unchanged
+    return unseen_bytes >= ODD_BYTES or (unchanged and marks & UNCHANGED > 0)
+
+
+@inline
 def next_odd_frames(message: np.record, odd_frames: int, hurried: bool, odd: bool) -> int:
     """Counts frames that sending on change does not explain, less the cycles without one."""
     if odd:
@@ -111,5 +121,6 @@ def next_lead(message: np.record, lead: int, rhythmic: bool, blur: int) -> int:
 
 
 @inline
-def marks_of(frame: np.record) -> int:
-    return TOO_SOON * frame.too_soon | PACKED * frame.packed | TOOK_SLOT * frame.takes_slot
+def marks_of(frame: np.record, unchanged: bool) -> int:
+    marks = TOO_SOON * frame.too_soon | PACKED * frame.packed | TOOK_SLOT * frame.takes_slot
+    return marks | UNCHANGED * unchanged

@@ -4,6 +4,7 @@ from iceman_edge.checks import comparisons as c
 from iceman_edge.checks.check import Frame, Payload, State, Tables
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.schedule import rules as r
+from iceman_edge.checks.words import is_same
 from iceman_edge.jit import inner
 
 
@@ -33,10 +34,12 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
 @inner
 def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past = tables.messages[frame.message], state.messages[frame.message]
+    unchanged = False
     if message.odd_limit:
         previous, odd = previous_of(message, state), False
+        unchanged = is_same(payload, previous)
         if frame.hurried:
-            odd = frame.unseen_bytes > 0 or c.is_same(payload, previous)
+            odd = r.is_odd(message, frame.unseen_bytes, unchanged, past.marks)
         elif past.marks & r.TOO_SOON and state.pages[frame.page].held:
             odd = c.reverts(payload, previous, of_page(tables, state.rules, frame.page))
         past.odd_frames = r.next_odd_frames(message, past.odd_frames, frame.hurried > 0, odd)
@@ -45,4 +48,4 @@ def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None
         lead, rhythmic = past.slack - r.MAX_BACKLOG, r.in_rhythm(message, frame.gap, frame.blur)
         past.slack = r.next_lead(message, lead, rhythmic, frame.blur) + r.MAX_BACKLOG
     past.overdue = r.next_overdue(message, past.overdue, frame.gap)
-    past.marks = r.marks_of(frame)
+    past.marks = r.marks_of(frame, unchanged)
