@@ -26,10 +26,11 @@ from benchmarks.detection import detected, near
 from benchmarks.drives import FOLDS
 from benchmarks.drives import drives as drives_of
 from iceman_edge import Budget, Detector, Frames
+from iceman_edge.checks.check import MOST
+from iceman_edge.checks.registry import EXCUSES, FEATURES
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.evaluation.attack import Target, labels_of, plain
 from iceman_edge.frames import SECOND
-from iceman_edge.levels import is_urgent
 from iceman_edge.regions.grader import Grader
 from iceman_edge.training.bus_set import bus_set
 
@@ -62,7 +63,8 @@ def far_from_attacks(frames: Frames) -> np.ndarray:
 
 def thresholds(detector: Detector, clean: np.ndarray) -> Detector:
     """One stump for each feature, any of which makes a row an attack."""
-    highest = clean[~is_urgent(detector.grader.levels(clean))].max(axis=0)
+    highest = clean[detector.grader.levels(clean) == 0].max(axis=0)
+    highest[[FEATURES.index(name) for name in EXCUSES]] = MOST
     stumps = [(feature, int(value), 0, 1) for feature, value in enumerate(highest)]
     return replace(detector, grader=Grader(Ensemble.from_trees(stumps, 0, len(stumps))))
 
@@ -74,7 +76,7 @@ def rivals(trial: Trial) -> dict[str, Detector]:
     tested = [ours.features.rows(frames)[far_from_attacks(frames)] for frames in trial.quiet]
     return {
         "thresholds, tuned in training": thresholds(
-            ours, np.concatenate([*seen, prepared.harmless])
+            ours, np.concatenate([*seen, prepared.lesson.harmless])
         ),
         "thresholds, tuned on the test": thresholds(ours, np.concatenate(tested)),
         "ensemble": plain(ours),

@@ -21,8 +21,8 @@ from iceman_edge.evaluation.metrics import (
 from iceman_edge.frames import Frames
 from iceman_edge.levels import is_urgent
 from iceman_edge.progress import progress
-from iceman_edge.training.calibration import HOUR, hourly_bound
-from iceman_edge.training.sets import seconds_of
+from iceman_edge.training.false_alarms import hourly_bound
+from iceman_edge.training.sets import HOUR, seconds_of
 from iceman_edge.validation import checked
 
 _BYTE_STEPS = (1, 2, 4, 8, 16, 32)

@@ -15,12 +15,14 @@ from iceman_edge.profile.clocks import unbroken_stretches
 from iceman_edge.profile.keys import frame_keys, group_rows
 from iceman_edge.profile.profile import Profile
 from iceman_edge.simulation.lies import checked_signals, with_lies
+from iceman_edge.simulation.surprises import with_surprises
+from iceman_edge.simulation.takeovers import with_takeovers
 
 _EPISODE = 12  # real frames of one ID that an attack runs beside
 _REST = 24  # and that pass before the next, for the tracker to settle
-_MOST_FLOODED = 40
-_STRETCHES, _LYING_STRETCHES = 8, 3
-_SAMPLED_FRAMES = 80_000
+_MOST_FLOODED, _SLOW_SPACING = 40, 30_000
+_STRETCHES, _LONG_STRETCHES = 8, 3
+_SAMPLED_FRAMES, _FEWER_FRAMES = 80_000, 24_000
 _SAMPLED_EPISODES = 1000
 
 
@@ -107,7 +109,7 @@ def _foreign_frames(frames: Frames, random: np.random.Generator) -> Iterator[Fra
     """Fuzzing of IDs and of lengths, and floods of one new ID: slow, and back to back."""
     starts = np.linspace(frames.time[0], frames.time[-1], 12, endpoint=False)
     for number, start in enumerate(starts):
-        spacing = (250, 2000, 30_000)[number % 3]
+        spacing = (250, 2000, _SLOW_SPACING)[number % 3]
         times = start + spacing * np.arange(4 * _MOST_FLOODED)
         times = times[times <= min(start + (starts[1] - starts[0]) / 2, frames.time[-1])]
         if not len(times):  # a short stretch whose clock steps back
@@ -122,7 +124,8 @@ def _foreign_frames(frames: Frames, random: np.random.Generator) -> Iterator[Fra
             ids[::8] = np.where(burst.length[::8] == frames.length[row], ids[::8], burst.id[0])
         else:
             # On a J1939 bus, a flood may bear a real sender's address.
-            ids[:] = ids[0] & 0x1FFFFF00 | burst.id[0] & 0xFF if extended else ids[0]
+            kin = extended and spacing < _SLOW_SPACING
+            ids[:] = ids[0] & 0x1FFFFF00 | burst.id[0] & 0xFF if kin else ids[0]
         burst.id[:] = ids
         burst.flags[:] &= ~np.uint8(REMOTE)
         carried = np.arange(burst.data.shape[1]) < burst.length[:, None]
@@ -154,24 +157,40 @@ def with_attacks(clean: Frames, random: np.random.Generator, most_episodes: int)
     return mixed if clean.timed else replace(mixed, time=np.zeros_like(mixed.time))
 
 
-def _samples(clean: Sequence[Frames], most: int, random: np.random.Generator) -> list[Frames]:
+def _samples(
+    clean: Sequence[Frames], most: int, random: np.random.Generator, frames: int = _SAMPLED_FRAMES
+) -> list[Frames]:
     """A bounded amount of traffic, from the longest stretches of clean captures."""
     stretches = [stretch for frames in clean for stretch in unbroken_stretches(frames)]
     stretches = sorted(stretches, key=len, reverse=True)[:most]
-    count = _SAMPLED_FRAMES // max(len(stretches), 1)
+    count = frames // max(len(stretches), 1)
     starts = [random.integers(max(len(stretch) - count, 0) + 1) for stretch in stretches]
     return [s[start : start + count] for s, start in zip(stretches, starts, strict=True)]
+
+
+def _clock(frames: Frames) -> np.ndarray:
+    return steady_clock(frames.time) if frames.timed else UNTIMED_SPACING * np.arange(len(frames))
 
 
 def lying_samples(
     profile: Profile, clean: Sequence[Frames], random: np.random.Generator
 ) -> Iterator[Frames]:
     """The captures must be fitted to the profile."""
-    for sample in _samples(clean, _LYING_STRETCHES, random) if checked_signals(profile) else ():
-        clock = (
-            steady_clock(sample.time) if sample.timed else UNTIMED_SPACING * np.arange(len(sample))
-        )
-        yield with_lies(profile, sample, clock, random)
+    for sample in _samples(clean, _LONG_STRETCHES, random) if checked_signals(profile) else ():
+        yield with_lies(profile, sample, _clock(sample), random)
+
+
+def taken_over_samples(clean: Sequence[Frames], random: np.random.Generator) -> Iterator[Frames]:
+    for sample in _samples(clean, _LONG_STRETCHES, random, _FEWER_FRAMES):
+        yield with_takeovers(sample, _clock(sample), random)
+
+
+def surprising_samples(
+    profile: Profile, clean: Sequence[Frames], random: np.random.Generator
+) -> Iterator[Frames]:
+    """Clean traffic with harmless surprises. The captures must be fitted to the profile."""
+    for sample in _samples(clean, _LONG_STRETCHES, random, _FEWER_FRAMES):
+        yield with_surprises(profile, sample, random)
 
 
 def attacked_samples(clean: Sequence[Frames], random: np.random.Generator) -> Iterator[Frames]:

@@ -6,17 +6,12 @@ four, so clean rows show the novelty that the finished detector will meet. The l
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iceman_edge.budgets.budget import Budget
-from iceman_edge.checks import signals
-from iceman_edge.checks.check import MOST
-from iceman_edge.checks.findings import fired
-from iceman_edge.checks.identity import KNOWN_SENDER, STRANGER
+from iceman_edge.checks.identity import STRANGER
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.dbc.database import Database
 from iceman_edge.detector.features import BusFeatures
@@ -29,11 +24,16 @@ from iceman_edge.profile.learning import learn_profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
 from iceman_edge.simulation.synthesis import attacked_samples, lying_samples
-from iceman_edge.training import priors
+from iceman_edge.training import evidence
+from iceman_edge.training.evidence import Votes
+from iceman_edge.training.fixed_levels import are_excused, are_learned
 from iceman_edge.training.folds import FOLDS, Piece, deal, joined
+from iceman_edge.training.lesson import lesson_of
 from iceman_edge.training.sets import (
+    Lesson,
     QuietTraffic,
     TrainingSet,
+    Trial,
     clean_part,
     join,
     select,
@@ -45,26 +45,20 @@ from iceman_edge.validation import checked
 LEAST_FRAMES = 500
 
 _UNKNOWN_ID = FEATURES.index("unknown_id")
-_OF_SIGNALS = np.array([name in signals.CHECK.features for name in FEATURES])
 _WARM_UP = 100_000  # frames that the tracker sees before a block of a labelled capture
 _MOVED_CLEAN_SHARE = 0.02
-# A false alarm counts as many missed frames; but a run of them is one surprise, not thousands.
-_CLEAN_WEIGHT = 20
-_MOST_SURPRISES = 12
-_MOST_ALIKE = 20_000  # Boosting overshoots, and never recovers, where one class is very rare.
-_STRAY_WEIGHT = 0.2
-_LEAST_TAUGHT = 20  # labelled frames that it takes to overrule "a change of state"
 
 
 class _Fold(NamedTuple):
+    trial: Trial
     clean: Ints
+    votes: list[Votes]  # for harmless rows
+    takeovers: list[Votes]
     made_up: list[Examples]
     real: list[Examples]
 
     def examples(self) -> Examples:
-        # A few clean frames that a fold had too little data for must not teach a check away.
-        clean = self.clean[~priors.are_suspect(self.clean)]
-        return join([unmoved(clean), *self.made_up, *self.real])
+        return join([unmoved(self.clean), *self.made_up, *self.real])
 
 
 def bus_set(
@@ -101,31 +95,36 @@ def bus_set(
             features = BusFeatures(with_policy(learn_profile(rest, dbc), policy, partial=True))
             rows = np.concatenate([features.rows(block) for block in blocks])
             strangers = rows[:, _UNKNOWN_ID] == STRANGER
+            keys = np.concatenate([block.id for block in blocks])
+            injected, fitted = (
+                list(attacked_samples(blocks, random)),
+                list(map(whole.fitted, blocks)),
+            )
+            lying = lying_samples(whole.profile, fitted, random)
             made_up = [
-                _attacks(features, sample, slice(None), budget, random, move_clean)
-                for sample in attacked_samples(blocks, random)
+                *(_attacks(features, s, slice(None), budget, random, move_clean) for s in injected),
+                *(_attacks(whole, s, slice(None), budget, random) for s in lying),
             ]
-            made_up += [
-                _attacks(whole, sample, slice(None), budget, random)
-                for sample in lying_samples(whole.profile, list(map(whole.fitted, blocks)), random)
+            votes = [
+                _real_surprises(features, rows, keys),
+                *evidence.surprises(whole, blocks, random),
+                *(evidence.bystanders(features, sample) for sample in injected),
             ]
             real = list(_real_attacks(features, captures, fold, budget, random))
-            folds.append(_Fold(_condensed(rows[~strangers]), made_up, real))
+            # A fold's profile may lack checks that the whole one has, which the trees must know.
+            takeovers = evidence.takeovers(whole, fitted, random)
+            trial = Trial(features, blocks)
+            folds.append(
+                _Fold(trial, _condensed(rows[~strangers]), votes, takeovers, made_up, real)
+            )
             advance(1)
     *early, last = folds
-    training, harmless = join([fold.examples() for fold in early]), _harmless(early)
-    quiet = replace(QuietTraffic.of(blocks, rows, strangers), checks=fired(rows))
-    weights = _weights(training, harmless)
-    least = priors.least_suspect()
-    most = np.full_like(least, MOST)
-    must_catch = Examples(most, np.ones(len(least), bool), least, most)
-    return TrainingSet(whole, training, weights, last.examples(), quiet, harmless, must_catch, True)
-
-
-def by_evidence(rows: Ints) -> list[Ints]:
-    """The rows that a signal check speaks against, and the others."""
-    lying = rows[:, _OF_SIGNALS].any(axis=1)
-    return [rows[lying], rows[~lying]]
+    training = join([fold.examples() for fold in early])
+    quiet = QuietTraffic.of(blocks, rows, strangers)
+    trials = [fold.trial for fold in folds]
+    return TrainingSet(
+        whole, training, _lesson(early, training, whole), last.examples(), quiet, trials, True
+    )
 
 
 def _declares_any(dbc: Database, frames: Frames) -> bool:
@@ -151,7 +150,7 @@ def _attacks(
     movable = frames.attack | (random.random(len(frames)) < _MOVED_CLEAN_SHARE * move_clean)
     rows = features.rows(frames)
     examples = Examples(rows, frames.attack, *features.bounds(frames, budget, movable))
-    wanted = frames.attack | (movable & ~priors.are_suspect(rows))
+    wanted = frames.attack | (movable & ~rows.any(axis=1))
     return select(examples, np.arange(len(frames))[block][wanted[block]])
 
 
@@ -177,31 +176,24 @@ def _condensed(clean: Ints) -> Ints:
     return np.concatenate([clean[unusual], thinned(clean[~unusual])])
 
 
-def _harmless(folds: Sequence[_Fold]) -> Ints:
-    """The rows to treat as benign: changes of state, as far as this bus and its labels agree."""
-    clean = np.concatenate([fold.clean for fold in folds])
-    clean, harmless = clean[distinct(clean).first], priors.changes_of_state()
-    # A known sender's new ID is flagged, unless clean traffic shows that this bus has such frames.
-    lone = KNOWN_SENDER * (np.arange(len(FEATURES), dtype=np.int32) == _UNKNOWN_ID)
-    harmless = np.concatenate([harmless, clean[(clean == lone).all(axis=1)]])
-    if real := [examples.rows for fold in folds for examples in fold.real]:
-        attacks = np.concatenate(real)
-        groups = distinct(attacks)
-        for row in attacks[groups.first[groups.counts >= _LEAST_TAUGHT]]:
-            if not (clean >= row).all(axis=1).any():
-                harmless = harmless[~(harmless >= row).all(axis=1)]
-    return harmless
+def _real_surprises(features: BusFeatures, rows: Ints, keys: np.ndarray) -> Votes:
+    """A run of them in one message is one surprise, not thousands."""
+    unusual = np.flatnonzero(rows.any(axis=1))
+    unusual = unusual[
+        ~are_excused(rows[unusual], features) & (rows[unusual, _UNKNOWN_ID] != STRANGER)
+    ]
+    once = distinct(rows[unusual], keys[unusual, None].astype(np.int32)).first
+    return Votes.of(rows[unusual[once]], evidence.REAL_WEIGHT)
 
 
-def _weights(examples: Examples, harmless: Ints) -> NDArray[np.float64]:
-    """An attack that looks harmless would teach only false alarms, and gets none."""
-    groups = distinct(np.concatenate([harmless, examples.rows]))
-    group = groups.group[len(harmless) :]
-    looks_harmless = groups.first[group] < len(harmless)
-    surprises = np.bincount(group, ~examples.attack)[group]
-    most = np.where(looks_harmless, _MOST_ALIKE, _MOST_SURPRISES)
-    damping = most / np.maximum(surprises, most)
-    # A relation that a fold lacked the data to refute must not blind the trees to all the others.
-    strays = ~examples.attack & examples.rows[:, _OF_SIGNALS].any(axis=1)
-    damping[strays] = min(_STRAY_WEIGHT, _MOST_SURPRISES / max(strays.sum(), 1))
-    return np.where(examples.attack, ~looks_harmless, _CLEAN_WEIGHT * damping)
+def _lesson(folds: Sequence[_Fold], training: Examples, features: BusFeatures) -> Lesson:
+    training = select(training, are_learned(training.rows, features))
+    clean, attacks = ([votes] for votes in evidence.simulated())
+    attacks.append(Votes.of(training.rows[training.attack]))
+    labelled = [training.rows[:0]]
+    for fold in folds:
+        clean += fold.votes
+        attacks += fold.takeovers
+        labelled += [examples.rows[examples.attack] for examples in fold.real]
+    seen, real = Votes.of(training.rows[~training.attack]), Votes.of(np.concatenate(labelled))
+    return lesson_of(Votes.together(clean), Votes.together(attacks), seen, real)

@@ -2,35 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincinv
 
 from iceman_edge.alerts.incidents import count_incidents
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.ensemble.tables import Ints
 from iceman_edge.frames import SECOND, UNTIMED_SPACING
 from iceman_edge.levels import ATTACK
-from iceman_edge.regions.grader import Grader
-from iceman_edge.training.sets import QuietTraffic
+from iceman_edge.training.sets import HOUR, QuietTraffic
 
-HOUR = 3600
 # One odd frame must not be allowed to buy silence at the price of the whole detector.
 _LEAST_RECALL_KEPT = 0.95
-
-
-def hourly_bound(incidents: int, seconds: float) -> float:
-    """The 95% upper confidence bound on a Poisson rate."""
-    return float(gammaincinv(incidents + 1, 0.95)) * HOUR / seconds
 
 
 def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
     clock = quiet.time if quiet.seconds else UNTIMED_SPACING * np.arange(len(flagged))
     channels, levels = quiet.keys >> 32, np.full(len(flagged), ATTACK, np.uint8)
-    checks = quiet.strangers | (0 if quiet.checks is None else quiet.checks)
-    columns = (clock, levels, quiet.keys & 0xFFFFFFFF, checks)
+    columns = (clock, levels, quiet.keys & 0xFFFFFFFF, quiet.strangers)
     return sum(
         count_incidents(*(column[flagged & (channels == channel)] for column in columns))
         for channel in np.unique(channels[flagged])
@@ -55,27 +45,3 @@ def calibrate(
             break
         raised = candidate
     return replace(ensemble, bias=ensemble.bias - raised)
-
-
-def measure(
-    fitted: Ensemble, grader: Grader, quiet: QuietTraffic, per_hour: float | None
-) -> dict[str, Any]:
-    """The false alarms of the finished `grader`, whose regions can raise some of their own.
-
-    The bound also counts those of the `fitted` ensemble, before any choice was made on them.
-    """
-    flagged = grader.levels(quiet.rows) > 0
-    ever_flagged = flagged | fitted.predict(quiet.rows)
-    before, after = _incidents(quiet, ever_flagged), _incidents(quiet, flagged)
-    return {
-        "frames": len(flagged),
-        "seconds": quiet.seconds,
-        "budget_per_hour": per_hour,
-        "budget_met": None if per_hour is None else after <= _allowed(quiet, per_hour),
-        "false_frames_before": int(ever_flagged.sum()),
-        "false_incidents_before": before,
-        "false_frames": int(flagged.sum()),
-        "false_incidents": after,
-        "unknown_id_frames": int(quiet.strangers.sum()),
-        "bound_per_hour": hourly_bound(before, quiet.seconds) if quiet.seconds else None,
-    }

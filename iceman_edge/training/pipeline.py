@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,23 +31,25 @@ from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.regions.table import MAX_BOXES
 from iceman_edge.training import columns as model_columns
-from iceman_edge.training.bus_set import bus_set, by_evidence
-from iceman_edge.training.calibration import calibrate, measure
+from iceman_edge.training.bus_set import bus_set
+from iceman_edge.training.calibration import calibrate
 from iceman_edge.training.distrust import untrusted
-from iceman_edge.training.fixed_levels import are_learned, with_fixed_levels
+from iceman_edge.training.evidence import by_check, without_excuses
+from iceman_edge.training.false_alarms import estimate
+from iceman_edge.training.fixed_levels import are_excused, with_fixed_levels
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.row_sets import flow_set, frame_set
 from iceman_edge.training.screening import screened
-from iceman_edge.training.sets import TrainingSet, join, seconds_of, select, thinned, unmoved
+from iceman_edge.training.sets import TrainingSet, join, seconds_of, thinned, unmoved
 
 FEATURES = ("bus", "frame")
 DEPTHS = {"xgboost": 6, "forest": 10}
 
-_HARMLESS_WEIGHT = 20
+_EMPHASIS = 10
 _CONFLICTS_KEPT = 20
 _SHORTCUT_SPLITS = 320
 _MOST_FITS = 4
-_LEAST_GAIN = 60  # Later trees would only polish, and each costs time in the worst frame.
+_LEAST_GAIN = 200  # Later trees would only polish, and each costs time in the worst frame.
 
 
 def train(
@@ -165,12 +168,8 @@ def _describe(data: Sequence[Frames | FlowTable]) -> dict[str, Any]:
 
 
 def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -> Ensemble:
-    """Fit again, with more weight on them, while harmless rows are flagged."""
-    taught = (prepared.weights > 0) & are_learned(prepared.fitted.rows, prepared.features)
-    training, kind = select(prepared.fitted, taught), prepared.features.kind
-    examples = join([training, unmoved(prepared.harmless)])
-    weights = np.full(len(examples), float(_HARMLESS_WEIGHT))
-    weights[: len(training)] = prepared.weights[taught]
+    """Fit again, with more weight on them, while firm rows come out wrong."""
+    (rows, attack, weights, firm), kind = prepared.lesson, prepared.features.kind
     settings: dict[str, Any] = {
         "model": model,
         "trees": trees,
@@ -180,15 +179,13 @@ def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -
         "least_gain": _LEAST_GAIN if kind == "bus" else 0,
     }
     # Under constraints, scikit-learn's trees stop after a few splits and miss most kinds of attack.
-    monotone = [1] * examples.rows.shape[1] if (kind, model) == ("bus", "xgboost") else None
+    monotone = [1] * rows.shape[1] if (kind, model) == ("bus", "xgboost") else None
     for _ in range(_MOST_FITS):
-        ensemble = fit(
-            examples.rows, examples.attack, weights=weights, monotone=monotone, **settings
-        )
-        flagged = ensemble.predict(prepared.harmless)
-        if not flagged.any():
+        ensemble = fit(rows, attack, weights=weights, monotone=monotone, **settings)
+        wrong = firm & (ensemble.predict(rows) != attack)
+        if not wrong.any():
             break
-        weights[len(training) :][flagged] *= _HARMLESS_WEIGHT
+        weights = np.where(wrong, _EMPHASIS * weights, weights)
     return ensemble
 
 
@@ -202,13 +199,20 @@ def _finish(
     seed: int,
     report: dict[str, Any],
 ) -> Detector:
-    ensemble, held_out, quiet = fitted, prepared.held_out, prepared.quiet
+    features, quiet, ensemble = prepared.features, prepared.quiet, fitted
     if quiet and false_alarms is not None:
-        attacks = held_out.rows[held_out.attack]
-        kinds = by_evidence(attacks) if prepared.features.profile else [attacks]
-        ensemble = calibrate(fitted, quiet, kinds, false_alarms)
-    harmless = prepared.harmless[~ensemble.predict(prepared.harmless)]
-    training = join([prepared.fitted, unmoved(harmless), prepared.must_catch])
+        attacks = prepared.held_out.rows[prepared.held_out.attack]
+        rows = (
+            quiet.rows * ~are_excused(quiet.rows, features)[:, None]
+            if features.profile
+            else quiet.rows
+        )
+        kinds = by_check(attacks) if features.profile else [attacks]
+        ensemble = calibrate(fitted, replace(quiet, rows=rows), kinds, false_alarms)
+    harmless = prepared.lesson.harmless[~ensemble.predict(prepared.lesson.harmless)]
+    training, held_out = join([prepared.fitted, unmoved(harmless)]), prepared.held_out
+    if features.profile:
+        training, held_out = map(_without_excuses, (training, held_out))
     witnessed = prepared.features.profile and len(prepared.features.profile.tables.relations)
     if witnessed and (grades := prove(Grader(ensemble))):
         # No false-alarm region may take a piece out of the guarantee.
@@ -217,21 +221,33 @@ def _finish(
     grader, hardening = rules.harden(
         ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
     )
-    learned, grader = grader, with_fixed_levels(grader, prepared.features)
+    learned, grader = (grader.evasions, grader.false_alarms), with_fixed_levels(grader, features)
     known = join([training, held_out])
     if "conflicts" in hardening:
         hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, prepared)
-    seen = join([prepared.fitted, held_out])
+    seen = join([prepared.fitted, prepared.held_out])
     grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
+    uncalibrated = (
+        grader
+        if ensemble.bias == fitted.bias
+        else with_fixed_levels(Grader(fitted, *learned), features)
+    )
     report = report | {
         "synthetic_attacks": prepared.synthetic,
-        "calibration": measure(fitted, learned, quiet, false_alarms) if quiet else None,
+        "calibration": estimate(prepared.trials, grader, uncalibrated, false_alarms)
+        if quiet
+        else None,
         "hardening": hardening,
         "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }
     if witnessed and (grades := prove(grader)):
         report["guarantee"] = grades._asdict()
     return Detector(prepared.features, grader, budget, report)
+
+
+def _without_excuses(examples: Examples) -> Examples:
+    rows, low, high = map(without_excuses, (examples.rows, examples.low, examples.high))
+    return Examples(rows, examples.attack, low, high)
 
 
 def _commonest(

@@ -14,7 +14,15 @@ from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import Frames
 from iceman_edge.regions.examples import Examples
 from iceman_edge.simulation.synthesis import attacked_samples
-from iceman_edge.training.sets import QuietTraffic, TrainingSet, clean_part, join, select, unmoved
+from iceman_edge.training.sets import (
+    Lesson,
+    QuietTraffic,
+    TrainingSet,
+    Trial,
+    clean_part,
+    join,
+    select,
+)
 
 _HELD_OUT_SHARE = 1 / 3
 
@@ -50,10 +58,10 @@ def _training_set(
     for attack, name in ((True, "attack"), (False, "clean")):
         if not ((training.attack == attack).any() and (held.attack == attack).any()):
             raise InputError(f"too few rows are labelled {name}: one file needs at least 3")
-    none = unmoved(held.rows[:0])
-    return TrainingSet(
-        features, training, np.ones(len(training)), held, None, none.rows, none, False
+    lesson = Lesson(
+        training.rows, training.attack, np.ones(len(training)), np.zeros(len(training), bool)
     )
+    return TrainingSet(features, training, lesson, held, None, [], False)
 
 
 def flow_set(tables: Sequence[FlowTable], budget: Budget) -> TrainingSet:
@@ -81,10 +89,9 @@ def frame_set(
         ]
     prepared = _training_set(features, *sides)
     rows = sides[1].rows[~sides[1].attack]
-    quiet = QuietTraffic.of(
-        [clean_part(frames) for frames in late], rows, np.zeros(len(rows), bool)
-    )
-    return replace(prepared, quiet=quiet, synthetic=synthetic)
+    clean = [clean_part(frames) for frames in late]
+    quiet = QuietTraffic.of(clean, rows, np.zeros(len(rows), bool))
+    return replace(prepared, quiet=quiet, trials=[Trial(features, clean)], synthetic=synthetic)
 
 
 def _with_made_up(

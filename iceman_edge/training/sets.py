@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from iceman_edge.frames import SECOND, Frames
 from iceman_edge.profile.clocks import unbroken_stretches
 from iceman_edge.profile.keys import frame_keys
 from iceman_edge.regions.examples import Examples
+
+HOUR = 3600
 
 _TYPICAL_ROWS = 200_000
 
@@ -28,7 +31,6 @@ class QuietTraffic:
     time: NDArray[np.int64]
     strangers: NDArray[np.bool_]
     seconds: float
-    checks: NDArray[np.int64] | None = None  # that fired, where the features come from checks
 
     @classmethod
     def of(
@@ -40,19 +42,36 @@ class QuietTraffic:
         )
 
 
+class Trial(NamedTuple):
+    """Clean captures, and features that were learned without them."""
+
+    features: Features
+    captures: list[Frames]
+
+
+class Lesson(NamedTuple):
+    """What the trees are fitted on. They are made to get the `firm` rows right."""
+
+    rows: Ints
+    attack: NDArray[np.bool_]
+    weights: NDArray[np.float64]
+    firm: NDArray[np.bool_]
+
+    @property
+    def harmless(self) -> Ints:
+        return self.rows[self.firm & ~self.attack]
+
+
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """Two parts were never seen: `harmless` rows are taken to be benign, and the boxes of
-    `must_catch` are to be caught, by regions where the ensemble lets them pass.
-    """
+    """The `lesson` is drawn from `fitted`. `quiet` sets the threshold, and `trials` test it."""
 
     features: Features
     fitted: Examples
-    weights: NDArray[np.float64]
+    lesson: Lesson
     held_out: Examples
     quiet: QuietTraffic | None
-    harmless: Ints
-    must_catch: Examples
+    trials: list[Trial]
     synthetic: bool
 
 

@@ -15,7 +15,7 @@ from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, FD, REMOTE, Frames
 from iceman_edge.profile.learning import derive_margins, learn_profile
 from iceman_edge.simulation import vehicle
-from iceman_edge.training import priors
+from tests.vehicles import detector
 
 
 def cyclic(identifier, payloads, period=10_000, flags=0):
@@ -165,7 +165,9 @@ def test_a_dbc_supplies_bounds_and_messages_that_were_not_seen():
     drive.data[row, 0] = 9
     rows = BusFeatures(profile).rows(drive)
     assert np.flatnonzero(rows[:, FEATURES.index("out_of_bounds")]).tolist() == [row]
-    assert not priors.are_suspect(rows).any()
+    assert np.flatnonzero(rows[:, FEATURES.index("early")]).tolist() == []
+    assert not rows[:, FEATURES.index("unknown_id")].any()
+    assert not detector().grader.levels(rows).any()
 
 
 def test_a_multiplexer_value_that_the_dbc_lacks_and_a_short_frame_are_scored(tmp_path):

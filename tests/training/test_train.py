@@ -7,15 +7,13 @@ import pytest
 import iceman_edge
 from iceman_edge import InputError
 from iceman_edge.captures import write_capture
-from iceman_edge.checks.acceptance import MANY_SURPRISES
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.ensemble.model import Ensemble
 from iceman_edge.flows.table import FlowTable, write_flows
 from iceman_edge.frames import SECOND, Frames
-from iceman_edge.regions.grader import Grader
 from iceman_edge.simulation import vehicle
-from iceman_edge.training import priors
-from iceman_edge.training.calibration import calibrate, hourly_bound, measure
+from iceman_edge.training.calibration import calibrate
+from iceman_edge.training.false_alarms import hourly_bound
 from iceman_edge.training.sets import QuietTraffic
 from tests.vehicles import detector, during
 
@@ -56,13 +54,39 @@ def test_labels_teach_an_attack_that_would_pass_for_a_change_of_state():
     assert np.array_equal(taught.score(frames) > 0, frames.attack)
 
 
-def test_without_labels_the_detector_flags_just_what_the_tracker_doubts():
-    random = np.random.default_rng(0)
-    rows = priors.least_suspect()[random.integers(len(priors.least_suspect()), size=5000)]
-    rows += (random.random(rows.shape) < 0.1) & (rows > 0)
-    assert np.isin(detector().grader.levels(rows), (1, 2)).all()
-    assert priors.changes_of_state()[:, FEATURES.index("unseen_bytes")].max() == MANY_SURPRISES - 1
-    assert not detector().grader.levels(priors.changes_of_state()).any()
+def levels_of(trained, rows):
+    return trained.grader.levels([[row.get(name, 0) for name in FEATURES] for row in rows]).tolist()
+
+
+ATTACKS = [
+    {"unknown_id": 2},
+    {"wrong_length": 1},
+    {"wrong_checksum": 1},
+    {"early": 1, "ahead": 2},
+    {"early": 8, "ahead": 1},
+    {"doubling": 3},
+    {"filled": 2},
+    {"filled": 3},
+    {"noise": 3},
+    {"wrong_counter": 1, "miscounts": 8},
+    {"jumps": 6, "unseen_bytes": 6},
+    {"jumps": 2, "unseen_bytes": 2, "far_bytes": 2},
+]
+CHANGES_OF_STATE = [
+    {"jumps": 7, "unseen_bytes": 3},
+    {"jumps": 4, "unseen_bytes": 2, "far_bytes": 1},
+    {"ahead": 1, "jumps": 4, "unseen_bytes": 2},
+    {"ahead": 1, "wrong_counter": 1, "miscounts": 2},
+    {"ahead": 2, "jumps": 4},
+    {"miscounts": 5},
+]
+
+
+@pytest.mark.parametrize("seconds", [3, 30])
+def test_without_labels_the_trees_tell_attacks_from_changes_of_state(seconds):
+    trained = iceman_edge.train(vehicle.simulate(seconds))
+    assert set(levels_of(trained, ATTACKS)) <= {1, 2}
+    assert set(levels_of(trained, CHANGES_OF_STATE)) == {0}
 
 
 def test_captures_without_timestamps_train_and_scan(iceman, tmp_path):
@@ -78,8 +102,8 @@ def test_captures_without_timestamps_train_and_scan(iceman, tmp_path):
 def test_train_says_what_it_measured_and_inspect_repeats_it(iceman, tmp_path):
     write_capture(vehicle.simulate(30), tmp_path / "drive.log")
     trained = iceman("train", tmp_path / "drive.log", "-o", tmp_path / "car.iceman")
-    assert "held-out clean frames (0.10 minutes)" in trained.out
-    assert "fewer than 1,79" in trained.out
+    assert "held-out clean frames (30 s)" in trained.out
+    assert "fewer than 360 an hour" in trained.out
     summary, table = iceman("inspect", tmp_path / "car.iceman").out.split("\nMessage ")
     assert summary == trained.out
     assert "0x0A0" in table
@@ -146,22 +170,26 @@ def quiet_hour(values):
 STAIRS = Ensemble.from_trees([(0, step, 0, 1) for step in range(9)], 0, 1)
 
 
-def calibrated(quiet, attacks, budget):
-    ensemble = calibrate(STAIRS, quiet, [attacks], budget)
-    return ensemble, measure(STAIRS, Grader(ensemble), quiet, budget)
-
-
 @pytest.mark.parametrize(("budget", "threshold"), [(5, 0), (2, 1), (1, 2), (0, 3)])
 def test_the_threshold_rises_just_enough_for_the_budget(budget, threshold):
     attacks = np.full((100, 1), 9, np.int32)
-    ensemble, measured = calibrated(quiet_hour([0, 1, 1, 2, 3]), attacks, budget)
-    assert (ensemble.bias, measured["budget_met"]) == (-threshold, True)
-    assert measured["bound_per_hour"] == hourly_bound(4, 3600) == pytest.approx(9.154, abs=0.001)
+    assert calibrate(STAIRS, quiet_hour([0, 1, 1, 2, 3]), [attacks], budget).bias == -threshold
 
 
 def test_the_budget_is_given_up_before_the_attacks_are():
-    ensemble, measured = calibrated(quiet_hour([1, 8]), np.full((100, 1), 5, np.int32), 0)
-    assert (ensemble.bias, measured["budget_met"], measured["false_incidents"]) == (-1, False, 1)
+    assert calibrate(STAIRS, quiet_hour([1, 8]), [np.full((100, 1), 5, np.int32)], 0).bias == -1
+
+
+def test_the_estimate_counts_what_a_scan_of_each_drive_left_out_would_raise():
+    drives = [vehicle.simulate(12, seed) for seed in range(5)]
+    drives[0] = drives[0][~during(drives[0], 6, 12, vehicle.BRAKE)]
+    drives[3].id[during(drives[3], 4, 5, vehicle.LIGHTS)] += 1
+    measured = iceman_edge.train(drives, keep_all=True).report["calibration"]
+    assert (measured["false_incidents"], measured["budget_met"]) == (2, False)
+    assert measured["frames"] == sum(map(len, drives))
+    assert measured["bound_per_hour"] == hourly_bound(2, measured["seconds"])
+    assert hourly_bound(4, 3600) == pytest.approx(9.154, abs=0.001)
+    assert [advice.split()[0] for advice in measured["advice"]] == ["IDs", "Messages", "To"]
 
 
 def test_the_false_alarms_of_regions_are_counted():
@@ -219,4 +247,4 @@ def test_a_surprise_in_one_fold_teaches_no_check_away():
     drives[2].time[np.flatnonzero(drives[2].id == vehicle.WHEELS)[50::100]] -= 4500
     drives[2] = drives[2][np.argsort(drives[2].time, kind="stable")]
     trained = iceman_edge.train(drives, trees=10, keep_all=True)
-    assert np.isin(trained.grader.levels(priors.least_suspect()), (1, 2)).all()
+    assert set(levels_of(trained, ATTACKS)) <= {1, 2}
