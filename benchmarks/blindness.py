@@ -21,7 +21,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.common import Row, arguments, show
-from benchmarks.drives import VEHICLES, drives, folds
+from benchmarks.drives import OTHERS, VEHICLES, drives, folds
 from iceman_edge import Detector
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.levels import is_urgent
@@ -180,7 +180,7 @@ def measure(vehicles: list[str]) -> list[list[Row]]:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=VEHICLES, default=list(VEHICLES))
+    parser.add_argument("--only", nargs="+", choices=(*VEHICLES, *OTHERS), default=list(VEHICLES))
     args = parser.parse_args()
     for table in measure(args.only):
         show(table, args.json)

@@ -10,10 +10,23 @@ from benchmarks.common import DATA
 from iceman_edge.frames import Frames
 
 VEHICLES = ("leaf", "zoe", "mustang", "racecar", "giulia", "road")
+# Buses with one clean capture each, which is cut into three drives.
+OTHERS = {
+    "volvo": "daga/clean.csv.gz",
+    "crysys": "crysys/benign.log",
+    "ioniq": "diagnostics/ioniq_fault_codes.csv.gz",
+    "truck": "layouts/canedge.MF4",
+    "boat": "layouts/nmea2000.pcap",
+}
 FOLDS = 3
 
 
 def drives(vehicle: str) -> list[Frames]:
+    if vehicle in OTHERS:
+        whole = load(OTHERS[vehicle])
+        return [
+            whole[len(whole) * k // FOLDS : len(whole) * (k + 1) // FOLDS] for k in range(FOLDS)
+        ]
     paths = sorted((DATA / "drives" / vehicle).iterdir())
     return [load(f"drives/{vehicle}/{path.name}") for path in paths]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import iceman_edge
 from benchmarks.common import Row, arguments, show
-from benchmarks.drives import VEHICLES, drives, folds
+from benchmarks.drives import OTHERS, VEHICLES, drives, folds
 from iceman_edge.frames import Frames
 from iceman_edge.levels import is_urgent
 from iceman_edge.training.sets import seconds_of
@@ -50,7 +50,7 @@ def measure(vehicles: list[str]) -> list[Row]:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=CLEAN, default=list(CLEAN))
+    parser.add_argument("--only", nargs="+", choices=(*CLEAN, *OTHERS), default=list(CLEAN))
     args = parser.parse_args()
     show(measure(args.only), args.json)
 
