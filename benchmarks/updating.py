@@ -22,12 +22,13 @@ import numpy as np
 import iceman_edge
 from benchmarks import blindness, quiet
 from benchmarks.common import Row, arguments, laps_of, show
-from benchmarks.drives import FOLDS, VEHICLES, drives, folds
+from benchmarks.drives import FOLDS, OTHERS, VEHICLES, drives, folds
 from benchmarks.masquerade import episodes, forge
 from iceman_edge import Detector, Frames, InputError
 from iceman_edge.frames import SECOND
 
 WAYS = ("start", "updated", "trained on all")
+CLEAN = (*quiet.CLEAN, *OTHERS)
 _EVERY = 3
 
 
@@ -71,7 +72,7 @@ def drive_by_drive(
 
 
 def of_vehicle(vehicle: str, half: bool) -> dict[str, Counter]:
-    found, clean = {way: Counter() for way in WAYS}, vehicle in quiet.CLEAN
+    found, clean = {way: Counter() for way in WAYS}, vehicle in CLEAN
     for fold, (whole, tests) in enumerate(folds(vehicle)):
         own = [drive for k, drive in enumerate(drives(vehicle)) if k % FOLDS != fold]
         first = len(own) // 2 if half else min(2, len(own) - 1)
@@ -110,13 +111,13 @@ def speed(vehicle: str) -> Row:
     laps = Frames.concatenate(list(laps_of(max(tests, key=len), 1_000_000)))
     iceman_edge.update(detector, laps[:10_000], keep_all=True)
     before = time.process_time()
-    iceman_edge.update(detector, laps, keep_all=vehicle not in quiet.CLEAN)
+    iceman_edge.update(detector, laps, keep_all=vehicle not in CLEAN)
     return {"vehicle": vehicle, "CPU seconds for a million frames": time.process_time() - before}
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=VEHICLES, default=list(VEHICLES))
+    parser.add_argument("--only", nargs="+", choices=(*VEHICLES, *OTHERS), default=list(VEHICLES))
     parser.add_argument("--start", nargs="*", choices=["two", "half"], default=["two", "half"])
     args = parser.parse_args()
     for start in args.start:

@@ -27,7 +27,7 @@ from iceman_edge.training.screening.timeline import is_on_demand, name_of
 from iceman_edge.updating.captures import Piece, clock_of
 
 _LEAVE_OUT = "leave that stretch out with --labels"
-_FLOOD_FRAMES, _FLOOD_SPACING = 100, 2000
+_FLOOD_FRAMES, _LONG_FLOOD, _FLOOD_SPACING = 100, 400, 2000
 _BURST = 32  # frames
 _BACKLOG = 3 * SECOND  # that a logger may hold back, and then deliver at once
 _FASTER = 1.25  # than its period, while a message is being injected
@@ -57,7 +57,7 @@ class _Track(NamedTuple):
 
 
 def refuse_attacks(profile: Profile, piece: Piece, keep_all: bool) -> None:
-    """By the profile from before the update. `keep_all` refuses only floods."""
+    """By the profile from before the update. `keep_all` refuses only long floods."""
     groups = group_rows(frame_keys(piece.frames))
     attacks = [*_by_message(profile, piece, groups)]
     if not keep_all:
@@ -110,13 +110,24 @@ def _by_message(profile: Profile, piece: Piece, groups: dict[int, np.ndarray]) -
 def _flood(track: _Track) -> Attack | None:
     spacing = min(track.period / 3 or _FLOOD_SPACING, _FLOOD_SPACING)
     run = _densest(track.times, spacing)
-    if min(_surplus(track, run), 2 * track.urgent[run].sum()) >= _FLOOD_FRAMES:
-        return Attack(run.start, f"floods the bus with {run.stop - run.start:,} frames", True)
+    size = min(_surplus(track, run), 2 * track.urgent[run].sum())
+    numbered = _is_transfer(track.payloads[run])
+    if size >= (_LONG_FLOOD if numbered else _FLOOD_FRAMES):
+        what = f"floods the bus with {run.stop - run.start:,} frames"
+        return Attack(run.start, what, size >= _LONG_FLOOD)
     dense = track.times[_BURST:] - track.times[:-_BURST] <= _BURST * spacing
     rows = _BURST + np.flatnonzero(dense & track.urgent[_BURST:])
-    if min(len(rows), _surplus(track, slice(0, len(track.times)))) >= _FLOOD_FRAMES:
+    if (
+        not numbered
+        and min(len(rows), _surplus(track, slice(0, len(track.times)))) >= _FLOOD_FRAMES
+    ):
         return Attack(rows[0] - _BURST, f"floods the bus in bursts, with {len(rows):,} frames")
     return None
+
+
+def _is_transfer(payloads: np.ndarray) -> bool:
+    """Whether the first byte numbers the frames of a burst, as in a fast packet of NMEA 2000."""
+    return bool(3 * (np.diff(payloads[:, :1], axis=0) == 1).sum() > 2 * len(payloads))
 
 
 def _injection(track: _Track, message: Any) -> Attack | None:
@@ -124,6 +135,8 @@ def _injection(track: _Track, message: Any) -> Attack | None:
     if not track.period or message.gaps < _LEAST_GAPS:
         return None
     run = _densest(track.times, track.period / _FASTER)
+    if run.stop - run.start >= _LEAST_FORGED and _is_transfer(track.payloads[run]):
+        return None
     surplus, cycles = _surplus(track, run), np.ptp(track.times[run]) / track.period
     strict = not message.odd_limit and surplus >= max(_LEAST_SURPLUS, cycles / 5)
     torn = min(_blips(track, run), surplus) >= max(_LEAST_FORGED, _TORN_SHARE * cycles)
@@ -151,7 +164,7 @@ def _random(track: _Track) -> Attack | None:
     payloads, width = track.payloads, track.payloads.shape[1]
     flips = _flips(payloads[1:], payloads[:-1])
     rows = 1 + np.flatnonzero(track.urgent[1:] & (flips > 2 * width))
-    if len(rows) < _LEAST_FORGED or not is_noise(payloads[rows], width):
+    if len(rows) < _LEAST_FORGED or not is_noise(payloads[rows], width) or _is_transfer(payloads):
         return None
     if _are_even(payloads[rows]) and not _are_even(payloads[~track.urgent]):
         return Attack(rows[0], f"has {len(rows):,} payloads that look random")

@@ -155,6 +155,12 @@ def test_a_logger_that_stalls_is_no_flood(update):
     assert not urgent(Detector.load("new"), frames)
 
 
+def test_a_transfer_that_numbers_its_frames_is_no_flood(update):
+    burst, numbers = 4 + np.arange(150) / 2000, np.arange(150)[:, None] * [1, 0]
+    assert "--keep-all" in update(injected(TRAILER, burst, 0 * numbers)).err
+    assert "0x3C1: is now known" in update(injected(TRAILER, burst, numbers)).out
+
+
 def test_attack_windows_are_left_out(update):
     frames = mixed(flood(), beats(TRAILER, 0, 8))
     told = update(frames, labels="start,end\n3.9,4.4\n").out

@@ -36,7 +36,7 @@ def can_be_extended(profile: Profile) -> bool:
 def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual) -> Profile:
     """Without its policy. The captures are clean, and number their channels as the profile does.
 
-    A check of a counter or a signal is dropped if it still `alarms` on them.
+    A check of a counter, a signal or calm bits is dropped if it still `alarms` on them.
     """
     known = old.tables.messages
     widths = dict(zip(message_keys(known).tolist(), known["width"].tolist(), strict=True))

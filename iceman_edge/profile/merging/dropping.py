@@ -8,7 +8,7 @@ import numpy as np
 
 from iceman_edge.checks import checksum, counter, signals
 from iceman_edge.checks.check import Check, Tables
-from iceman_edge.checks.registry import FEATURES
+from iceman_edge.checks.registry import FEATURES, rows_of
 from iceman_edge.checks.tracker import Tracker
 from iceman_edge.frames import Frames
 from iceman_edge.profile.learning import derive_margins, tables_of
@@ -40,8 +40,11 @@ def without_broken(profile: Profile, captures: Sequence[Frames], alarms: Alarms)
         features = np.ascontiguousarray(rows[:, : len(FEATURES)])
         records = rows.view(_ROW)[:, 0]
         miscounted, lying = (_blamed(own.CHECK, features, alarms) for own in (counter, signals))
+        noisy = alarms(features) & (records["noise"] > 0)
         if not (
-            _drop_integrity(tables, records, miscounted) or _drop_signals(tables, records[lying])
+            _drop_integrity(tables, records, miscounted)
+            or _drop_calm(tables, records[noisy])
+            or _drop_signals(tables, records[lying])
         ):
             break
         derive_margins(tables)
@@ -75,6 +78,13 @@ def _drop_integrity(tables: Tables, rows: np.ndarray, miscounted: np.ndarray) ->
     switch_off(tables, checksum.CHECK, checksums)
     switch_off(tables, counter.CHECK, counters)
     return bool(checksums.any() or counters.any())
+
+
+def _drop_calm(tables: Tables, rows: np.ndarray) -> bool:
+    """No bit of these messages is calm after all."""
+    for message in np.unique(rows["message"]).tolist():
+        tables.bytes["restless_bits"][rows_of(tables, "bytes", message)] = 0xFF
+    return len(rows) > 0
 
 
 def _drop_signals(tables: Tables, rows: np.ndarray) -> bool:
