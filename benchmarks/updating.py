@@ -106,10 +106,10 @@ def measure(vehicles: list[str], half: bool) -> list[Row]:
 
 
 def speed(vehicle: str) -> Row:
-    """One drive, repeated to a million frames."""
+    """Copies of one drive. They stay apart, since their seams could pass for injection."""
     detector, tests = next(folds(vehicle))
-    laps = Frames.concatenate(list(laps_of(max(tests, key=len), 1_000_000)))
-    iceman_edge.update(detector, laps[:10_000], keep_all=True)
+    laps = list(laps_of(max(tests, key=len), 1_000_000))
+    iceman_edge.update(detector, laps[0][:10_000], keep_all=True)
     before = time.process_time()
     iceman_edge.update(detector, laps, keep_all=vehicle not in CLEAN)
     return {"vehicle": vehicle, "CPU seconds for a million frames": time.process_time() - before}
