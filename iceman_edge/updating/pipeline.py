@@ -108,8 +108,7 @@ def _learn(
     assert old.features.profile
     captures = [piece.frames for piece in pieces]
     with progress("Learning the captures"):
-        for piece in pieces:
-            refuse_attacks(old.features.profile, piece, keep_all)
+        refuse_attacks(old.features.profile, pieces, keep_all)
         guarding = guaranteeing(old.grader)
         profile = extended(old.features.profile, captures, lambda r: is_urgent(guarding.levels(r)))
         features = BusFeatures(with_policy(profile, policy))

@@ -4,7 +4,7 @@ An attack counts only where the detector flagged it. The rest of what it flagged
 false alarms that the user came to clear.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from iceman_edge.profile.keys import frame_keys, group_rows
 from iceman_edge.profile.profile import Profile
 from iceman_edge.training.screening.buses import require_bus_of
 from iceman_edge.training.screening.oddities import is_noise
-from iceman_edge.training.screening.stretches import find_cuts
+from iceman_edge.training.screening.stretches import Cut, find_cuts
 from iceman_edge.training.screening.timeline import is_on_demand, name_of
 from iceman_edge.updating.captures import Piece, clock_of
 
@@ -56,12 +56,19 @@ class _Track(NamedTuple):
     period: int
 
 
-def refuse_attacks(profile: Profile, piece: Piece, keep_all: bool) -> None:
+def refuse_attacks(profile: Profile, pieces: Sequence[Piece], keep_all: bool) -> None:
     """By the profile from before the update. `keep_all` refuses only long floods."""
+    flagged = not keep_all and any(piece.urgent.any() for piece in pieces)
+    cuts = list(find_cuts([piece.frames for piece in pieces])) if flagged else []
+    for at, piece in enumerate(pieces):
+        _refuse(profile, piece, [cut for cut in cuts if cut.capture == at], keep_all)
+
+
+def _refuse(profile: Profile, piece: Piece, cuts: Sequence[Cut], keep_all: bool) -> None:
     groups = group_rows(frame_keys(piece.frames))
     attacks = [*_by_message(profile, piece, groups)]
     if not keep_all:
-        attacks = attacks or [*_fuzzing(profile, piece, groups)] or [*_oddities(piece)]
+        attacks = attacks or [*_fuzzing(profile, piece, groups)] or [*_oddities(piece, cuts)]
     for row, what, certain in sorted(attacks, key=lambda one: (not one.certain, one.row)):
         if certain:
             raise InputError(f"{piece.place(row)}: {what}, which is never learned; {_LEAVE_OUT}")
@@ -222,11 +229,11 @@ def _fuzzing(profile: Profile, piece: Piece, groups: dict[int, np.ndarray]) -> I
         yield Attack(min(erratic), f"{len(erratic):,} unknown IDs come as if at random")
 
 
-def _oddities(piece: Piece) -> Iterator[Attack]:
-    """What training would leave out of this capture."""
-    keys = frame_keys(piece.frames)
-    for cut in find_cuts([piece.frames]) if piece.urgent.any() else ():
+def _oddities(piece: Piece, cuts: Sequence[Cut]) -> Iterator[Attack]:
+    """Of what training would leave out of a piece, that which was flagged."""
+    for cut in cuts:
         rows = cut.rows.start + np.flatnonzero(piece.urgent[cut.rows])
-        own = [key for key in np.unique(keys[rows]).tolist() if name_of(key) in cut.ids]
-        if len(rows := rows[np.isin(keys[rows], own)]):
+        keys = frame_keys(piece.frames[rows])
+        own = [key for key in np.unique(keys).tolist() if name_of(key) in cut.ids]
+        if len(rows := rows[np.isin(keys, own)]):
             yield Attack(rows[0], cut.reason)

@@ -142,6 +142,13 @@ def test_what_looks_like_an_attack_is_refused(update, frames, said):
     assert (said in refusal, "--keep-all" in refusal) == (True, True)
 
 
+def test_what_training_would_leave_out_is_refused_in_its_own_capture():
+    frames = vehicle.simulate(20, seed=3)
+    frames.data[during(frames, 9, 11, vehicle.STEERING), 4] ^= 0x10
+    with pytest.raises(InputError, match=r"capture 2, 9\.0 s in: 0x0C8 had a wrong checksum"):
+        iceman_edge.update(detector(), [drive(), frames])
+
+
 def test_keep_all_learns_it_anyway(update):
     told = update(fuzzed_ids(), "--keep-all").out
     assert "  Each of these 100: is now known\n    0x100, 0x103, " in told
