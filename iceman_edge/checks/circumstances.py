@@ -4,8 +4,6 @@ These features accuse no frame, and the trees never see them. Each opens a false
 moment, and then stays shut for a while: so what lasts or comes back is urgent.
 """
 
-from typing import Any
-
 import numpy as np
 
 from iceman_edge.checks.check import (
@@ -135,12 +133,26 @@ def widen(tables: Tables, bounds: Bounds) -> None:
     bounds.open("waking", near)
 
 
+_EXCUSES = {"stalled": _TIMING, "waking": _TIMING | dict.fromkeys(_START_UP, _ANY)}
+_SENTENCES = {
+    "waking": "came while other ECUs were starting up",
+    "stalled": "may have been held up by the logger",
+}
+
+
 def describe(seen: Sighting) -> list[str]:
-    cases: dict[str, Any] = {
-        "came while other ECUs were starting up": seen.frame.waking,
-        "may have been held up by the logger": seen.frame.stalled,
-    }
-    return [text for text, holds in cases.items() if holds][:1]
+    """Only of an excuse that covers all that is wrong with the frame."""
+    if not (seen.frame.waking or seen.frame.stalled):
+        return []
+    from iceman_edge.checks.registry import FEATURES
+
+    values = {name: getattr(seen.frame, name) for name in FEATURES if name not in _EXCUSES}
+    return [
+        sentence
+        for excuse, sentence in _SENTENCES.items()
+        if getattr(seen.frame, excuse)
+        and all(value <= _EXCUSES[excuse].get(name, 0) for name, value in values.items())
+    ][:1]
 
 
 CHECK = Check(
@@ -150,7 +162,7 @@ CHECK = Check(
         "stalled": "a logger that batches may be catching up",
         "waking": "several ECUs are starting up",
     },
-    excuses={"stalled": _TIMING, "waking": _TIMING | dict.fromkeys(_START_UP, _ANY)},
+    excuses=_EXCUSES,
     state={
         "channels": {
             "known_time": Slot(0xFFFFFFFF),  # of the last tracked frame

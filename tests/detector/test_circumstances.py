@@ -112,7 +112,8 @@ def test_a_pause_of_the_bus_is_no_waking_and_nor_is_a_second_one_soon_after():
 def test_crude_payloads_are_urgent_in_a_waking_too():
     frames = with_key(20, 8, 20)
     frames.data[during(frames, 8.5, 9, vehicle.WHEELS)] = 0xEE
-    assert ("frames", 1) in opened(frames)
+    first = keyed().monitor().process(frames).opened[0]
+    assert (first.level, "starting up" in first.reason) == (1, False)
 
 
 def test_what_stops_with_the_key_is_one_silence_at_level_3():
