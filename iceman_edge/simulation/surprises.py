@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iceman_edge.checks.history import SLOW_PERIOD
 from iceman_edge.checks.reordering import steady_clock
 from iceman_edge.checks.signals.learning import reserved_bits
 from iceman_edge.frames import REMOTE, Frames
@@ -53,9 +54,9 @@ def _overshoot(episode: _Episode) -> int:
 
 
 def _restart(episode: _Episode) -> int:
-    """The counter stands still for two frames, and goes on from another count."""
+    """A fast counter stands still for two frames, and goes on from another count."""
     message, counts = episode.message, episode.payloads[:, episode.message["counter_byte"]]
-    if message["counter_step"]:
+    if message["counter_step"] and message["period"] < SLOW_PERIOD:
         mask, shift = int(message["counter_mask"]), int(message["counter_shift"])
         old, modulus = counts.astype(np.int64) >> shift & mask, message["counter_modulus"]
         new = np.append([old[0] - message["counter_step"]] * 2, old[2:] + modulus // 2) % modulus

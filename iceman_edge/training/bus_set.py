@@ -93,38 +93,47 @@ def bus_set(
             blocks = _cut(parts, fold)
             rest = _cut(parts, [piece for other in dealt if other is not fold for piece in other])
             features = BusFeatures(with_policy(learn_profile(rest, dbc), policy, partial=True))
+            real = _real_attacks(features, captures, fold, budget, random)
             rows = np.concatenate([features.rows(block) for block in blocks])
-            strangers = rows[:, _UNKNOWN_ID] == STRANGER
-            keys = np.concatenate([block.id for block in blocks])
-            injected, fitted = (
-                list(attacked_samples(blocks, random)),
-                list(map(whole.fitted, blocks)),
-            )
-            lying = lying_samples(whole.profile, fitted, random)
-            made_up = [
-                *(_attacks(features, s, slice(None), budget, random, move_clean) for s in injected),
-                *(_attacks(whole, s, slice(None), budget, random) for s in lying),
-            ]
-            votes = [
-                _real_surprises(features, rows, keys),
-                *evidence.surprises(whole, blocks, random),
-                *(evidence.bystanders(features, sample) for sample in injected),
-            ]
-            real = list(_real_attacks(features, captures, fold, budget, random))
-            # A fold's profile may lack checks that the whole one has, which the trees must know.
-            takeovers = evidence.takeovers(whole, fitted, random)
-            trial = Trial(features, blocks)
             folds.append(
-                _Fold(trial, _condensed(rows[~strangers]), votes, takeovers, made_up, real)
+                _fold(Trial(features, blocks), rows, whole, budget, random, move_clean, real)
             )
             advance(1)
     *early, last = folds
     training = join([fold.examples() for fold in early])
-    quiet = QuietTraffic.of(blocks, rows, strangers)
+    quiet = QuietTraffic.of(blocks, rows, rows[:, _UNKNOWN_ID] == STRANGER)
     trials = [fold.trial for fold in folds]
     return TrainingSet(
         whole, training, _lesson(early, training, whole), last.examples(), quiet, trials, True
     )
+
+
+def _fold(
+    trial: Trial,
+    rows: Ints,
+    whole: BusFeatures,
+    budget: Budget,
+    random: np.random.Generator,
+    move_clean: bool,
+    real: Iterator[Examples],
+) -> _Fold:
+    """A fold's profile may lack checks that the `whole` one has, which the trees must know."""
+    features, blocks = trial
+    assert isinstance(features, BusFeatures)
+    injected, fitted = list(attacked_samples(blocks, random)), list(map(whole.fitted, blocks))
+    lying = lying_samples(whole.profile, fitted, random)
+    made_up = [
+        *(_attacks(features, s, slice(None), budget, random, move_clean) for s in injected),
+        *(_attacks(whole, s, slice(None), budget, random) for s in lying),
+    ]
+    votes = [
+        _real_surprises(features, rows, np.concatenate([block.id for block in blocks])),
+        *evidence.surprises(whole, blocks, random),
+        *(evidence.bystanders(features, sample) for sample in injected),
+    ]
+    clean = _condensed(rows[rows[:, _UNKNOWN_ID] != STRANGER])
+    takeovers = evidence.takeovers(whole, fitted, random)
+    return _Fold(trial, clean, votes, takeovers, made_up, list(real))
 
 
 def _declares_any(dbc: Database, frames: Frames) -> bool:

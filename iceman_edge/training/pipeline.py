@@ -189,6 +189,19 @@ def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -
     return ensemble
 
 
+def _calibrated(fitted: Ensemble, prepared: TrainingSet, per_hour: float) -> Ensemble:
+    """No check is given up: each keeps the least row that makes it an alarm on its own."""
+    if not (quiet := prepared.quiet):
+        return fitted
+    kinds, lesson = [prepared.held_out.rows[prepared.held_out.attack]], prepared.lesson
+    if prepared.features.profile:
+        kinds = [*by_check(kinds[0]), *lesson.rows[lesson.firm & lesson.attack, None]]
+        quiet = replace(
+            quiet, rows=quiet.rows * ~are_excused(quiet.rows, prepared.features)[:, None]
+        )
+    return calibrate(fitted, quiet, kinds, per_hour)
+
+
 def _finish(
     fitted: Ensemble,
     prepared: TrainingSet,
@@ -199,16 +212,8 @@ def _finish(
     seed: int,
     report: dict[str, Any],
 ) -> Detector:
-    features, quiet, ensemble = prepared.features, prepared.quiet, fitted
-    if quiet and false_alarms is not None:
-        attacks = prepared.held_out.rows[prepared.held_out.attack]
-        rows = (
-            quiet.rows * ~are_excused(quiet.rows, features)[:, None]
-            if features.profile
-            else quiet.rows
-        )
-        kinds = by_check(attacks) if features.profile else [attacks]
-        ensemble = calibrate(fitted, replace(quiet, rows=rows), kinds, false_alarms)
+    features, quiet = prepared.features, prepared.quiet
+    ensemble = fitted if false_alarms is None else _calibrated(fitted, prepared, false_alarms)
     harmless = prepared.lesson.harmless[~ensemble.predict(prepared.lesson.harmless)]
     training, held_out = join([prepared.fitted, unmoved(harmless)]), prepared.held_out
     if features.profile:
@@ -227,16 +232,14 @@ def _finish(
         hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, prepared)
     seen = join([prepared.fitted, prepared.held_out])
     grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
-    uncalibrated = (
-        grader
-        if ensemble.bias == fitted.bias
-        else with_fixed_levels(Grader(fitted, *learned), features)
-    )
+    uncalibrated, measured = grader, None
+    if ensemble.bias != fitted.bias:
+        uncalibrated = with_fixed_levels(Grader(fitted, *learned), features)
+    if quiet:
+        measured = estimate(prepared.trials, grader, uncalibrated, false_alarms)
     report = report | {
         "synthetic_attacks": prepared.synthetic,
-        "calibration": estimate(prepared.trials, grader, uncalibrated, false_alarms)
-        if quiet
-        else None,
+        "calibration": measured,
         "hardening": hardening,
         "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
     }
