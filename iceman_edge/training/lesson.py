@@ -16,7 +16,7 @@ _ORDINARY, _HARMLESS, _BEYOND, _MOST_FOR_AN_ATTACK = 400_000, 2000, 20_000, 200
 # And of frames that a signal check speaks against. A relation that a fold lacked the data to
 # refute must not blind the trees to all the others.
 _LIE, _STRAY, _ALL_STRAYS = 4, 16, 960
-_LEAST_TAUGHT = 20  # labelled frames that it takes to overrule the made-up surprises
+_LEAST_TAUGHT = 20  # attack frames that make a case
 
 
 def lesson_of(clean: Votes, attacks: Votes, seen: Votes, labelled: Votes) -> Lesson:
@@ -24,24 +24,38 @@ def lesson_of(clean: Votes, attacks: Votes, seen: Votes, labelled: Votes) -> Les
     harmless = harmless_rows(clean, attacks)
     for row in _taught(labelled, seen):
         harmless = harmless[~(harmless >= row).all(axis=1)]
-    # Made-up attacks seldom raise one feature alone, and the trees would ask for company.
-    limits = np.where(OF_SIGNALS, MOST, harmless.max(axis=0))
-    beyond = np.diag(limits + 1)[(attacks.rows > limits).any(axis=0)].astype(np.int32)
+    strays = seen.where(seen.of_signals)
+    beyond = _beyond(
+        np.where(OF_SIGNALS, strays.rows.max(axis=0, initial=0), harmless.max(axis=0)), attacks
+    )
+    limits = np.where(beyond.any(axis=0), beyond.max(axis=0, initial=0) - 1, MOST)
     # An attack that looks harmless would teach only false alarms.
     groups = distinct(np.concatenate([harmless, attacks.rows]))
     unlike = groups.first[groups.group[len(harmless) :]] >= len(harmless)
     attacks = attacks.where(unlike & (attacks.rows <= limits).all(axis=1))
-    lying, strays = attacks.of_signals, seen.where(seen.of_signals)
     capped = np.minimum(attacks.weights, _MOST_FOR_AN_ATTACK)
     # Rows, whether they are attacks, their weights, and whether they are firm.
     parts: tuple[tuple[Any, ...], ...] = (
         (harmless, False, np.where(harmless.any(axis=1), _HARMLESS, _ORDINARY), True),
         (strays.rows, False, strays.weights * _share(strays), False),
-        (attacks.rows, True, np.where(lying, _LIE * attacks.weights, capped), False),
+        (attacks.rows, True, np.where(attacks.of_signals, _LIE * attacks.weights, capped), False),
         (beyond, True, float(_BEYOND), True),
     )
     columns = [(rows, *(np.broadcast_to(v, len(rows)) for v in rest)) for rows, *rest in parts]
     return Lesson(*map(np.concatenate, zip(*columns, strict=True)))
+
+
+def _beyond(limits: Ints, attacks: Votes) -> Ints:
+    """For each feature that only attacks take past its limit, the row with just the next value.
+
+    Made-up attacks seldom raise one feature alone, and the trees would ask for company. A signal's
+    features rest on less than the others, so each must have caught lies that no other did.
+    """
+    past = attacks.rows > limits
+    past[:, FEATURES.index("signal_duration")] = False  # It never comes alone.
+    alone = attacks.weights @ (past & (past.sum(axis=1) == 1)[:, None])
+    wanted = np.where(OF_SIGNALS, alone >= _LEAST_TAUGHT, past.any(axis=0))
+    return np.diag(limits + 1)[wanted].astype(np.int32)
 
 
 def _share(strays: Votes) -> float:

@@ -34,7 +34,7 @@ from iceman_edge.training import columns as model_columns
 from iceman_edge.training.bus_set import bus_set
 from iceman_edge.training.calibration import calibrate
 from iceman_edge.training.distrust import untrusted
-from iceman_edge.training.evidence import by_check, without_excuses
+from iceman_edge.training.evidence import OF_SIGNALS, by_check, without_excuses
 from iceman_edge.training.false_alarms import estimate
 from iceman_edge.training.fixed_levels import are_excused, with_fixed_levels
 from iceman_edge.training.inputs import Source, gather
@@ -190,12 +190,13 @@ def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -
 
 
 def _calibrated(fitted: Ensemble, prepared: TrainingSet, per_hour: float) -> Ensemble:
-    """No check is given up: each keeps the least row that makes it an alarm on its own."""
+    """Signals aside, each check keeps the least row that makes it an alarm on its own."""
     if not (quiet := prepared.quiet):
         return fitted
     kinds, lesson = [prepared.held_out.rows[prepared.held_out.attack]], prepared.lesson
     if prepared.features.profile:
-        kinds = [*by_check(kinds[0]), *lesson.rows[lesson.firm & lesson.attack, None]]
+        least = lesson.rows[lesson.firm & lesson.attack]
+        kinds = [*by_check(kinds[0]), *least[~least[:, OF_SIGNALS].any(axis=1), None]]
         quiet = replace(
             quiet, rows=quiet.rows * ~are_excused(quiet.rows, prepared.features)[:, None]
         )
