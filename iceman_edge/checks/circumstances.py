@@ -181,5 +181,5 @@ CHECK = Check(
     bound=bound,
     widen=widen,
     describe=describe,
-    c_bytes=350,
+    c_bytes=600,
 )

@@ -125,5 +125,5 @@ CHECK = Check(
     describe=describe,
     why_off=why_off,
     optional=True,
-    c_bytes=300,
+    c_bytes=400,
 )

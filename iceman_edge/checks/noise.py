@@ -173,6 +173,6 @@ CHECK = Check(
     describe=describe,
     why_off=why_off,
     optional=True,
-    c_bytes=450,
+    c_bytes=550,
     c_arrays=lambda tables: {"bits_in": _BITS},
 )

@@ -272,5 +272,5 @@ CHECK = Check(
     derive=derive,
     is_valid=lambda tables: tables.messages["starts_with_bus"] <= tables.messages["silence"],
     why_off=why_off,
-    c_bytes=600,
+    c_bytes=800,
 )

@@ -7,7 +7,7 @@ import pytest
 
 from iceman_edge import Detector
 from iceman_edge.captures import write_capture
-from iceman_edge.checks.registry import FEATURES, FIXED_LEVELS
+from iceman_edge.checks.registry import EXCUSES, FEATURES, FIXED_LEVELS
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.training.fixed_levels import with_fixed_levels
 from tests.firmware.parts import random_grader
@@ -17,7 +17,7 @@ from tests.protocols.traffic import car, car_profile, frames_of, mixed, polling,
 @pytest.mark.parametrize("scored", [False, True])
 def test_fixed_levels_hold_whatever_was_fitted(scored):
     random, features = np.random.default_rng(0), BusFeatures(car_profile())
-    free = [at for at, name in enumerate(FEATURES) if name not in FIXED_LEVELS]
+    free = [at for at, name in enumerate(FEATURES) if name not in (*FIXED_LEVELS, *EXCUSES)]
     fitted = random_grader(random, [15] * len(free), scored=scored).placed(free, len(FEATURES))
     grader, rows = with_fixed_levels(fitted, features), np.zeros((5000, len(FEATURES)), np.int32)
     rows[:, free] = random.integers(16, size=(len(rows), len(free)))

@@ -75,5 +75,5 @@ CHECK = Check(
     bound_notes=("due", "trails", "reverts"),
     describe=describe,
     why_off=why_off,
-    c_bytes=1000,
+    c_bytes=1150,
 )
