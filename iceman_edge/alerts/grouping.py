@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iceman_edge.checks.check import VISIT
+from iceman_edge.checks.check import EXCUSED, VISIT
 from iceman_edge.checks.findings import UNKNOWN_ID
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.frames import SECOND
 from iceman_edge.jit import inline, kernel, wide
-from iceman_edge.levels import LIKELY_FALSE_ALARM, NAMES
+from iceman_edge.levels import ATTACK, EVASION, LIKELY_FALSE_ALARM, NAMES
 
 QUIET = 2 * SECOND  # an incident ends after this long without a flagged frame
 SUBJECT_QUIET = 5 * SECOND  # or this long, if it has a subject: a tester's session lasts as long
@@ -111,6 +111,17 @@ def _holder(
         if fits and (subject > 0 or _lists(ids, at, slot.listed, key)):
             found, best = at, rank
     return found
+
+
+@inline
+def _prolongs(slots: np.ndarray, ids: np.ndarray, top: int, now: int, key: int) -> bool:
+    """What was urgent before a circumstance began is still that incident."""
+    for level in (ATTACK, EVASION):
+        at = _holder(slots, ids, top, now, level, key, 0)
+        if at != _NONE:
+            slots[at].last, slots[at].count = now, slots[at].count + 1
+            return True
+    return False
 
 
 @inline
@@ -215,6 +226,8 @@ def group(
             top = at + 1 if slot.level else top
         book.top = top
 
+        if subject & EXCUSED and _prolongs(slots, ids, top, now, key):
+            continue
         at = holder = _holder(slots, ids, top, now, level, key, subject)
         if at == _NONE and not subject:
             at = _pool(slots, book, now, level, key, checks[row])

@@ -12,6 +12,7 @@ MOST = 15  # no feature is larger
 NO_MESSAGE = -1
 NEVER = 2**31 - 1
 VISIT = 1 << 30  # in a `subject`: it is one incident through long pauses and changes of pace
+EXCUSED = 1 << 29  # in a `subject`: it is a circumstance, which makes the frame level 3
 
 # `registry` makes these two named tuples of record arrays, each with one field for each table.
 Tables: TypeAlias = Any

@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
+from iceman_edge.checks.check import EXCUSED
 from iceman_edge.checks.registry import CHECKS, EXCUSES, FEATURES
 from iceman_edge.jit import kernel
 from iceman_edge.levels import LIKELY_FALSE_ALARM
@@ -19,7 +20,6 @@ assert len({0, *CODES.values()}) == len(CODES) + 1, "two checks have one code; r
 
 _ACCUSERS = OWNERS[: -len(EXCUSES)]
 assert FEATURES[len(_ACCUSERS) :] == tuple(EXCUSES), "excuses come last"
-_EXCUSED = 1 << 29  # the first excuse as a subject
 _CROWDING = FEATURES.index("crowding")
 
 
@@ -51,6 +51,6 @@ def _found(
                 fired |= 1 << owners[feature]
         for excuse in range(excuses * (levels[row] == LIKELY_FALSE_ALARM and not subjects[row])):
             if rows[row, len(owners) + excuse]:
-                fired, subjects[row] = 0, _EXCUSED + excuse
+                fired, subjects[row] = 0, EXCUSED + excuse
         bits[row] = fired
     return bits, subjects

@@ -30,6 +30,7 @@ LEAST_CALM_BITS = 6
 CARRY = 1  # A byte that moves by this much may flip all its bits.
 # Two bytes with calm bits do not come to rest in the same frame, nor three that may hold counts.
 CALM_WEIGHT, OTHER_WEIGHT, CLEARED = 3, 2, 6
+HOVERING = 32  # A restless byte this near to zero may be the noise of a signal at rest.
 
 _ALL_FILLINGS = 1 << ZEROS | 1 << ONES | 1 << OTHER_BYTE
 _LEAST_FRAMES = 8
@@ -98,10 +99,10 @@ def _filling(tables: Tables, reference: np.ndarray, frame: Frame, value: int) ->
         bits += _BITS[c.new_bits(rule, value)]
         old = wide(reference[b].byte)
         fallen += old & rule.constant_bits > 0 or c.distance(old, 0) > rule.step
-        if c.distance(old, 0) > CARRY:
-            cleared += (
-                CALM_WEIGHT if old & tables.bytes[message.first_byte + b].calm else OTHER_WEIGHT
-            )
+        if old & tables.bytes[message.first_byte + b].calm:
+            cleared += CALM_WEIGHT * (c.distance(old, 0) > CARRY)
+        else:
+            cleared += OTHER_WEIGHT * (c.distance(old, 0) > HOVERING)
     # Signals come to rest at zero and the last flag is cleared, so only the fall to zeros counts.
     if kind == ZEROS:
         return kind if fallen >= message.zeroed_bytes or cleared >= CLEARED else 0

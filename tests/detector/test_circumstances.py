@@ -102,6 +102,10 @@ def test_they_are_urgent_when_they_last_or_come_at_another_time(first, last):
     assert ("frames", 1) in opened(spoiled(with_key(20, 8, 20), first, last))
 
 
+def test_a_waking_does_not_cut_an_attack_in_two():
+    assert opened(spoiled(with_key(20, 8, 20), 6, 13)) == [("frames", 1)]
+
+
 def test_a_pause_of_the_bus_is_no_waking_and_nor_is_a_second_one_soon_after():
     frames = with_key(30, 0, 30)
     assert ("frames", 1) in opened(spoiled(frames[~during(frames, 10, 18)], 18.2, 19))
