@@ -40,7 +40,7 @@ def targets(forest: list[Row], detector: list[Row], scans: list[Row], runs: list
         {"work": "The same on uniformly random frames", "measured": noise},
         at_least("Default detector on one thread, million frames/s", slowest, 10),
         at_most("One `can.Message`, share of tl2cgen's time for a row", share, 1 / 3),
-        at_least("`scan` of 10 million frames, times python-can reading", log["times as fast"], 10),
+        at_least("`scan` of 10 million frames, times python-can reading", log["times as fast"], 30),
         at_most("Its memory, MB", log["ours, MB"], 500),
         at_least(
             "`scan` of a 10-million-row CSV, times pandas", scan["long CSV"]["times as fast"], 1
@@ -50,8 +50,8 @@ def targets(forest: list[Row], detector: list[Row], scans: list[Row], runs: list
             scan[reading.SCANNED.name]["times as fast"],
             1,
         ),
-        at_most("`train` on 10 million frames, s", train, 180),
-        at_most("Its memory, MB", run["train"]["peak MB"], 4000),
+        at_most("`train` on 10 million frames, s", train, 60),
+        at_most("Its memory, MB", run["train"]["peak MB"], 2000),
         at_most(
             "Its time over that for 1 million",
             train / run["train"][f"{LONG // 10:,} frames, s"],
@@ -59,8 +59,8 @@ def targets(forest: list[Row], detector: list[Row], scans: list[Row], runs: list
         ),
         at_most("`iceman --help`, s", run["--help"][warm], 0.15),
         at_most("A warm `scan` of 1,000 frames, s", run["scan"][warm], 1),
-        at_most("The first `scan` after installing, s", run["scan"][cold], 30),
-        at_most("The first `train` after installing, s", run["train"][cold], 30),
+        at_most("The first `scan` after installing, s", run["scan"][cold], 6),
+        at_most("The first `train` after installing, s", run["train"][cold], 20),
     ]
 
 
