@@ -98,7 +98,7 @@ def test_filters_mean_what_candumps_do(rig, folder):
 def test_replay_waits_for_a_full_transmit_queue(rig, folder, counting):
     head = counting.capture.read_text().splitlines(keepends=True)[:300]
     (folder / "head.log").write_text("".join(head))
-    slow = ("tbf", "rate", "50kbit", "burst", 80, "limit", 80)
+    slow = ("tbf", "rate", "10kbit", "burst", 80, "limit", 80)
     rig.run("tc", "qdisc", "add", "dev", "vcan0", "root", *slow)
     candump = Candump(rig, 300, "vcan0")
     words = ("-i", "socketcan", "-c", "vcan0", "--speed", "inf", "--json")

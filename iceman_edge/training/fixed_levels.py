@@ -50,15 +50,15 @@ def with_fixed_levels(grader: Grader, features: Features) -> Grader:
         high = evasions.high.copy()
         high[meets, features.names.index(name)] = 0
         evasions = replace(evasions, high=high)
-    return Grader(_with_veto(grader.ensemble, places), evasions, regions)
+    return Grader(with_veto(grader.ensemble, dict.fromkeys(places, 0)), evasions, regions)
 
 
-def _with_veto(ensemble: Ensemble, places: Sequence[int]) -> Ensemble:
-    """A first tree that outvotes all the others."""
+def with_veto(ensemble: Ensemble, limits: Mapping[int, int]) -> Ensemble:
+    """A first tree that outvotes all the others where a feature is above its limit."""
     decisive = max(1 - ensemble.bias - int(ensemble.remaining()[0][0]), 1)
     tree: Tree = 0
-    for place in places:
-        tree = (place, 0, tree, decisive)
+    for place, limit in limits.items():
+        tree = (place, limit, tree, decisive)
     veto = Ensemble.from_trees([tree], 0, ensemble.n_features)
     columns = {}
     for name in ("feature", "threshold", "value", "left", "right", "roots"):

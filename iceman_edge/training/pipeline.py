@@ -36,7 +36,7 @@ from iceman_edge.training.calibration import calibrate
 from iceman_edge.training.distrust import untrusted
 from iceman_edge.training.evidence import OF_SIGNALS, by_check, without_excuses
 from iceman_edge.training.false_alarms import estimate
-from iceman_edge.training.fixed_levels import are_excused, with_fixed_levels
+from iceman_edge.training.fixed_levels import are_excused, with_fixed_levels, with_veto
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.row_sets import flow_set, frame_set
 from iceman_edge.training.screening import screened
@@ -186,7 +186,11 @@ def _fit(prepared: TrainingSet, model: str, trees: int, depth: int, seed: int) -
         if not wrong.any():
             break
         weights = np.where(wrong, _EMPHASIS * weights, weights)
-    return ensemble
+    # A few trees have no room for every feature that is an alarm on its own, and a forest may
+    # flag one value of it and pass a higher one.
+    unsure = rows[(wrong if monotone else firm) & attack]
+    missed = {int(row.argmax()): int(row.max()) - 1 for row in unsure}
+    return with_veto(ensemble, missed) if missed else ensemble
 
 
 def _calibrated(fitted: Ensemble, prepared: TrainingSet, per_hour: float) -> Ensemble:

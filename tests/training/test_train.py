@@ -82,9 +82,12 @@ CHANGES_OF_STATE = [
 ]
 
 
-@pytest.mark.parametrize("seconds", [3, 30])
-def test_without_labels_the_trees_tell_attacks_from_changes_of_state(seconds):
-    trained = iceman_edge.train(vehicle.simulate(seconds))
+@pytest.mark.parametrize(
+    ("seconds", "shape"),
+    [(3, {}), (30, {}), (3, {"trees": 2, "depth": 3}), (3, {"model": "forest"})],
+)
+def test_without_labels_the_trees_tell_attacks_from_changes_of_state(seconds, shape):
+    trained = iceman_edge.train(vehicle.simulate(seconds), **shape)
     assert set(levels_of(trained, ATTACKS)) <= {1, 2}
     assert set(levels_of(trained, CHANGES_OF_STATE)) == {0}
 
