@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 
 from iceman_edge.checks import registry
@@ -31,7 +30,7 @@ def in_turn(steps: Sequence[Any]) -> Any:
         first(tables, state, frame, payload)
         second(tables, state, frame, payload)
 
-    return numba.njit(inline="always")(both)
+    return inner(both)
 
 
 _screen = in_turn([check.screen for check in CHECKS])

@@ -243,7 +243,7 @@ def _absorb(known: Ints, sizes: Ints, box: Ints, bridge: bool) -> None:
         known[f, first, _LOW], known[f, first, _HIGH], sizes[f] = low, high, size + shift
 
 
-@inline
+@kernel
 def _appended(found: Ints, used: int, row: int, box: Ints) -> Ints:
     if used == len(found):
         found = np.concatenate((found, found))

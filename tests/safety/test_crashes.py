@@ -8,6 +8,7 @@ import pytest
 
 from iceman_edge import jit
 from iceman_edge.cli import scan
+from iceman_edge.jit import cache
 
 MODULE = """from iceman_edge.jit import kernel
 
@@ -71,7 +72,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(run, tmp_path):
 
 def test_the_command_says_once_that_it_compiles(run, iceman, monkeypatch, caplog):
 
-    jit._announce.cache_clear()
+    cache._announce.cache_clear()
     monkeypatch.setattr(logging.getLogger(jit.__name__), "disabled", False)
     monkeypatch.setattr(scan, "run", lambda args: run(1) + run(0.5))
     iceman("scan", "car.iceman", "drive.log")

@@ -1,4 +1,4 @@
-"""How kernels are compiled: cached on disk, with the GIL released, and without bounds checks."""
+"""Compiled kernels on disk."""
 
 import logging
 import os
@@ -10,20 +10,14 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
-import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
-from numba.extending import is_jitted
+from numba.extending import _Intrinsic
 
-F = TypeVar("F", bound=Callable[..., object])
-
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-# Widens a byte or an index inside a kernel, where `int` would keep it unsigned.
-wide = cast(Callable[[Any], int], np.int64)
+from iceman_edge.jit.helpers import Helper
 
 
 class _CheckedFiles(IndexDataCacheFile):
@@ -80,44 +74,39 @@ class _NoCache(NullCache):
 def _announce(outlook: str) -> None:
     """The command shows this always, and another program on a terminal."""
     level = logging.WARNING if os.isatty(2) else logging.INFO
-    logging.getLogger(__name__).log(level, "compiling for this machine; %s", outlook)
+    logging.getLogger(__package__).log(level, "compiling for this machine; %s", outlook)
 
 
-def kernel(function: F) -> F:
-    """Compile a function that Python calls."""
+def cache_for(function: Callable[..., object]) -> Any:
     # numba checks only a kernel's own file, and would go on running old copies of helpers from
     # other files. It names the cache after the function, so the name carries their checksum.
     function.__qualname__ += f"_{_helpers_checksum(function.__module__):08x}"
-    compiled: Any = numba.njit(**_OPTIONS)(function)
     try:
-        compiled._cache = _Cache(function)
+        return _Cache(function)
     except RuntimeError:  # No folder is writable.
-        compiled._cache = _NoCache()
-    return cast(F, compiled)
-
-
-def inline(function: F) -> F:
-    """Compile a helper into the kernels that call it."""
-    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
-
-
-def inner(function: F) -> F:
-    """`inline`, for a helper that Python never calls: its wrapper takes longest to compile."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-    return cast(F, numba.njit(forceinline=True, **options)(function))
+        return _NoCache()
 
 
 @cache
 def _helpers_checksum(name: str) -> int:
     """Of a module's source, and of the modules of ours that its compiled functions can reach."""
     module = sys.modules[name]
-    sources = {
-        value.__name__ if isinstance(value, ModuleType) else value.py_func.__module__
-        for value in vars(module).values()
-        if isinstance(value, ModuleType) or is_jitted(value)
-    }
-    checksum = zlib.crc32(Path(str(module.__file__)).read_bytes())
-    for source in sorted(sources - {name}):
+    checksum = zlib.crc32(Path(str(module.__file__)).read_bytes(), _own_checksum())
+    for source in sorted(set(map(_home, vars(module).values())) - {name}):
         if source.startswith("iceman_edge."):
             checksum = zlib.crc32(b"%d" % _helpers_checksum(source), checksum)
     return checksum
+
+
+def _home(value: Any) -> str:
+    """The module of what a kernel can call."""
+    if isinstance(value, Helper | Dispatcher):
+        return value.py_func.__module__
+    if isinstance(value, _Intrinsic):
+        return value.__module__
+    return value.__name__ if isinstance(value, ModuleType) else ""
+
+
+@cache
+def _own_checksum() -> int:
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
