@@ -1,5 +1,7 @@
 """The signals of a profile as the user knows them: by name, in units, and with their witnesses."""
 
+import math
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,8 +42,7 @@ class Listed:
 
     @cached_property
     def message(self) -> int:
-        firsts = self.bus.tables.messages["first_field"]
-        return int(np.searchsorted(firsts, self.index, "right")) - 1
+        return bisect_right(self.bus.tables.messages["first_field"], self.index) - 1
 
     @cached_property
     def field(self) -> Field:
@@ -107,14 +108,14 @@ class Followed(Listed):
         """Counted from the lowest value of training, so that noise under a floor stays near it."""
         low = self.signal.low - self.signal.bias
         floor = low if self.record.signed else low & self.signal.mask
-        raw = (np.asarray(readings, float) - self.signal.low + floor) * 2.0**self.signal.dropped
+        raw = (1.0 * readings - self.signal.low + floor) * 2.0**self.signal.dropped
         return raw * self.declared.scale + self.declared.offset if self.declared else raw
 
     def spell(self, value: float, with_unit: bool = True) -> str:
         """To three digits of the signal's range, and no finer than its resolution."""
         span = self.distance(max(self.signal.high - self.signal.low, 1))
         finest = max(span / 1000, self.distance(1))
-        decimals = max(-int(np.floor(np.log10(finest))), 0) if finest else 0
+        decimals = max(-math.floor(math.log10(finest)), 0) if finest else 0
         text = f"{round(float(value), decimals) + 0.0:,.{decimals}f}"
         return f"{text} {self.unit}".rstrip() if with_unit else text
 
