@@ -66,6 +66,17 @@ class Frames:
         return cls(time, ids, flags, length, channel, np.zeros((count, width), np.uint8))
 
     @classmethod
+    def one(
+        cls, channel: str, time: int, identifier: int, flags: int, length: int, data: bytearray
+    ) -> "Frames":
+        """A batch of one frame, in as few calls of NumPy as may be: an alert waits for it."""
+        width = FD_BYTES if length > CLASSIC_BYTES else CLASSIC_BYTES
+        small = np.ndarray((3, 1), np.uint8, bytearray((flags, length, 0)))
+        payload = np.ndarray((1, width), np.uint8, data.ljust(width, b"\0"))
+        times, ids = np.array([time], np.int64), np.array([identifier], np.uint32)
+        return cls(times, ids, small[0], small[1], small[2], payload, None, (channel,))
+
+    @classmethod
     def concatenate(cls, batches: Sequence["Frames"]) -> "Frames":
         """Join batches, matching channels by name. Labels are kept if every batch has them."""
         if len(batches) <= 1:
@@ -94,6 +105,11 @@ class Frames:
         """`data`, widened to that of CAN FD if it has fewer than `width` bytes."""
         have = self.data.shape[1]
         return np.pad(self.data, ((0, 0), (0, FD_BYTES - have))) if width > have else self.data
+
+    def bytes_of(self, row: int) -> bytes:
+        """What one frame carries. A remote frame carries nothing."""
+        length = 0 if self.flags.item(row) & REMOTE else self.length.item(row)
+        return self.data[row].tobytes()[:length]
 
     def without_errors(self) -> "Frames":
         """The data and remote frames."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from iceman_edge.captures import read_batches
 from iceman_edge.detector.detector import Detector
 from iceman_edge.gateway.datagrams import Datagrams
-from iceman_edge.gateway.fitting import rehearse
+from iceman_edge.gateway.rehearsal import rehearse
 
 
 def warm(*paths: str) -> None:
@@ -18,6 +18,6 @@ def warm(*paths: str) -> None:
         Datagrams(unbound, "")
     for path in map(Path, paths):
         if path.suffix == ".iceman":
-            rehearse(Detector.load(path), ["vcan0"], {})
+            rehearse(Detector.load(path))
         else:
             next(read_batches(path))

@@ -24,6 +24,8 @@ RECOVERY_SECONDS = 2.0
 FLUSH_SECONDS = 5.0
 REFRESH_SECONDS = 0.25
 GATHER_SECONDS = 0.05
+# Reception makes way for an alert for so long, unless the sink has more events than these waiting.
+WAY_SECONDS, WAY_EVENTS = 0.001, 4
 
 Item = Event | Scored
 
@@ -63,6 +65,7 @@ class Outlet:
         self._busy_since: float | None = None
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
+        self._emptied = threading.Condition(self._lock)
         self._thread = threading.Thread(target=self._run, name=sink.name, daemon=True)
         self._thread.start()
 
@@ -81,11 +84,16 @@ class Outlet:
         since = self._busy_since
         return since is not None and time.monotonic() - since > BLOCKED_SECONDS
 
+    def make_way(self, deadline: float) -> None:
+        with self._lock:
+            if 0 < self._waiting["events"] <= WAY_EVENTS and not self.sink.takes_frames:
+                self._emptied.wait(deadline - time.monotonic())
+
     def flush(self, deadline: float) -> dict[str, int]:
         """Wait for the queue to empty. Returns the losses, with whatever is still waiting."""
-        while self._room < QUEUE_ROOM and not self.blocked and time.monotonic() < deadline:
-            time.sleep(0.005)
         with self._lock:
+            while self._room < QUEUE_ROOM and not self.blocked and time.monotonic() < deadline:
+                self._emptied.wait(GATHER_SECONDS)
             return {unit: count + self._waiting[unit] for unit, count in self.lost.items()}
 
     def close(self, deadline: float) -> None:
@@ -107,25 +115,33 @@ class Outlet:
     def _deliver(self) -> bool:
         """Write what is waiting. False once the end of the queue is reached."""
         try:
-            items = [self._queue.get(timeout=REFRESH_SECONDS)]
+            first = self._queue.get(timeout=REFRESH_SECONDS)
         except queue.Empty:
+            return True
+        if first is not None and not self.sink.takes_frames:
+            self._write(first, EVENT_ROOM)
             return True
         if self.sink.takes_frames:
             # Waking for each frame of a busy bus would cost more than scoring it.
             time.sleep(GATHER_SECONDS)
-        items += [self._queue.get() for _ in range(self._queue.qsize())]
+        items = [first, *(self._queue.get() for _ in range(self._queue.qsize()))]
         for item, room in _merged([item for item in items if item is not None]):
-            write = self.sink.write_frames if isinstance(item, Scored) else self.sink.write
-            written = self._attempt(write, item)
-            unit, count, _ = _size(item)
-            with self._lock:
-                self._room += room
-                self._waiting[unit] -= count
-                if written:
-                    self.failure = None
-                else:
-                    self.lost[unit] += count
+            self._write(item, room)
         return all(item is not None for item in items)
+
+    def _write(self, item: Item, room: int) -> None:
+        write = self.sink.write_frames if isinstance(item, Scored) else self.sink.write
+        written = self._attempt(write, item)
+        unit, count, _ = _size(item)
+        with self._lock:
+            self._room += room
+            self._waiting[unit] -= count
+            if written:
+                self.failure = None
+            else:
+                self.lost[unit] += count
+            if self._room == QUEUE_ROOM:
+                self._emptied.notify_all()
 
     def _attempt(self, action: Callable[..., None], *items: Item) -> bool:
         self._busy_since = time.monotonic()
@@ -183,6 +199,15 @@ class Dispatcher:
             for outlet in self.outlets:
                 if outlet.sink.accepts(item):
                     outlet.put(item)
+
+    def make_way(self) -> None:
+        """Pause until the sinks that keep up have written their events, or for `WAY_SECONDS`.
+
+        A sink that shares the GIL with reception must win it back after each system call.
+        """
+        deadline = time.monotonic() + WAY_SECONDS
+        for outlet in self.outlets:
+            outlet.make_way(deadline)
 
     def check(self) -> None:
         """Report each sink that has got into trouble or out of it since the last call."""

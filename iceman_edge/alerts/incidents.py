@@ -1,7 +1,8 @@
 """Incidents, and how flagged frames become them, so that a flood is one line."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,10 @@ class Incident:
         if self.kind == FRAMES and not self.members:
             self.members = (Member(self.id, self.extended, self.name),)
 
+    def copy(self) -> "Incident":
+        """Several times as quick as `copy.copy`, which an alert would wait for."""
+        return Incident(*_FIELDS_OF(self))
+
     @property
     def several_ids(self) -> bool:
         return len(self.members) > 1
@@ -79,8 +84,11 @@ class Incident:
             "position": self.position,
             "count": self.count,
             "reason": self.reason,
-            "data": None if frame is None else frame.data[0, : frame.length[0]].tobytes().hex(),
+            "data": None if frame is None else frame.bytes_of(0).hex(),
         }
+
+
+_FIELDS_OF = attrgetter(*(field.name for field in fields(Incident)))
 
 
 class Update(NamedTuple):

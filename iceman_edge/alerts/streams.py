@@ -8,7 +8,6 @@ import os
 import select
 import stat
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from iceman_edge.alerts import levels_csv
@@ -30,7 +29,7 @@ class LogFile:
     """A file that grows by whole records, and starts anew when it is rotated away."""
 
     def __init__(self, path: Path, header: bytes = b"", replace: bool = False) -> None:
-        self.path, self._header = path, header
+        self.path, self._name, self._header = path, os.fsencode(path), header
         self._descriptor = self._open(os.O_TRUNC if replace else 0)
         self._is_new = True
 
@@ -53,9 +52,11 @@ class LogFile:
 
     def _status(self) -> os.stat_result:
         """Of the file to write to, in one system call: after each, the GIL must be won back."""
-        with suppress(FileNotFoundError):
-            if os.path.samestat(status := self.path.stat(), self._opened):
+        try:
+            if os.path.samestat(status := os.stat(self._name), self._opened):  # noqa: PTH116
                 return status
+        except FileNotFoundError:
+            pass
         stale, self._descriptor = self._descriptor, self._open()
         os.close(stale)
         return self._opened

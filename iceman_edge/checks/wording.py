@@ -1,7 +1,9 @@
 """What a check needs to say what it found, in the user's terms."""
 
+from collections import namedtuple
 from collections.abc import Sequence
-from types import SimpleNamespace
+from functools import cache
+from struct import Struct
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +12,7 @@ from iceman_edge.checks.check import Tables
 from iceman_edge.dbc.database import Signal
 
 _MOST_NAMED = 4
+_CODES = {"int32": "i", "int64": "q"}
 
 
 class Bus(Protocol):
@@ -26,7 +29,19 @@ class Bus(Protocol):
 
 def plain(record: np.void) -> Any:
     """A record's fields as attributes: an alert waits for its reason, and NumPy is slow here."""
-    return SimpleNamespace(**dict(zip(record.dtype.names or (), record.item(), strict=True)))
+    kind, layout = _plain_form(record.dtype)
+    return tuple.__new__(kind, layout.unpack_from(record.tobytes()))
+
+
+@cache
+def _plain_form(dtype: Any) -> tuple[Any, Struct]:
+    """For records of signed integers."""
+    codes, end = "=", 0
+    for name in dtype.names:
+        field, offset = dtype.fields[name]
+        codes += f"{offset - end}x{_CODES[field.name]}"
+        end = offset + field.itemsize
+    return namedtuple("Plain", dtype.names), Struct(codes)
 
 
 def duration(microseconds: int) -> str:

@@ -1,6 +1,5 @@
 """Turns what a scorer found, and error frames, into each channel's incidents."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from iceman_edge.checks import silence
 from iceman_edge.checks.sessions import FORCED_OFF
 from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.scorers import Scored, Scorer
-from iceman_edge.frames import CLASSIC_BYTES, ERROR, EXTENDED, FD_BYTES, UNTIMED_SPACING, Frames
+from iceman_edge.frames import ERROR, EXTENDED, UNTIMED_SPACING, Frames
 from iceman_edge.levels import ATTACK, LIKELY_FALSE_ALARM
 from iceman_edge.profile.keys import frame_keys
 from iceman_edge.profile.profile import Profile
@@ -42,6 +41,7 @@ class Reporter:
         self.busy: set[str] = set()
         self.skipped: set[str] = set()
         self.position = self.clock_jumps = 0
+        self._clock, self._key = np.zeros((2, 1), np.int64)  # columns for a single frame
 
     def report(
         self, frames: Frames, kept: NDArray[np.bool_] | None, scored: Scored, update: Update
@@ -60,7 +60,7 @@ class Reporter:
             return frames.time[rows] if frames.timed else UNTIMED_SPACING * positions(rows)
 
         flagged = np.flatnonzero(update.levels > 0)
-        for at in self._forced_off(scored.notes):
+        for at in np.flatnonzero(scored.notes["finding"] == FORCED_OFF) if self._profile else ():
             self._note_loss(frames.channels[frames.channel[flagged[at]]], scored.notes[at])
         for kind, at, index, heard in scored.events.tolist():
             row = at if places is None else places[at]
@@ -85,25 +85,23 @@ class Reporter:
         self, channel: str, header: Header, data: bytearray, scored: Scored, update: Update
     ) -> None:
         """The same for the frame at `position`."""
-        time, _, flags, identifier, length = header
+        (time, _, flags, identifier, length), levels = header, update.levels
 
         def describe(_: int, surged: bool) -> Incident:
-            one = Frames.zeros(1, FD_BYTES if length > CLASSIC_BYTES else CLASSIC_BYTES)
-            one.time[0], one.flags[0], one.id[0], one.length[0] = time, flags, identifier, length
-            one.data[0, : len(data)] = data
-            frame, level = replace(one, channels=(channel,)), scored.levels.item()
+            frame, level = Frames.one(channel, time, identifier, flags, length, data), levels.item()
             return self._incident(channel, frame, level, scored.notes[0], self.position, surged)
 
         for kind, _, index, heard in scored.events.tolist():
             self._on_event(kind, channel, time, self.position, index, heard, update)
-        if len(self._forced_off(scored.notes)):
+        if not len(scored.notes):
+            return
+        if self._profile and scored.notes["finding"].item() == FORCED_OFF:
             self._note_loss(channel, scored.notes[0])
-        if len(scored.notes):
-            clock, keys = np.array([time]), np.array([(flags & EXTENDED) << 31 | identifier])
-            flagged = Flagged(
-                clock, update.levels, keys, *self._scorer.findings(scored.notes, update.levels)
-            )
-            self._of(channel).frames.add(flagged, describe, update)
+        self._clock[0], self._key[0] = time, (flags & EXTENDED) << 31 | identifier
+        findings = self._scorer.findings(scored.notes, levels)
+        self._of(channel).frames.add(
+            Flagged(self._clock, levels, self._key, *findings), describe, update
+        )
 
     def advance(self, channel: str, now: int, update: Update) -> None:
         """A channel's clock has come this far."""
@@ -122,9 +120,6 @@ class Reporter:
         self.busy.clear()
         owns = self._channels.values()
         return [incident for own in owns for incident in own.expire(None) + own.silences.finish()]
-
-    def _forced_off(self, notes: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(notes["finding"] == FORCED_OFF if self._profile else [])
 
     def _note_loss(self, channel: str, note: np.void) -> None:
         self._of(channel).silences.forced_off.append((int(note["service"]), int(note["time"])))
@@ -154,8 +149,8 @@ class Reporter:
         self, channel: str, frame: Frames, level: int, note: np.ndarray, position: int, surged: bool
     ) -> Incident:
         name, reason = self._scorer.explain(frame, note)
-        subject = (channel, int(frame.id[0]), bool(frame.flags[0] & EXTENDED), name)
-        time, reason = int(frame.time[0]), reason + _SURGE * surged
+        subject = (channel, frame.id.item(), bool(frame.flags.item() & EXTENDED), name)
+        time, reason = frame.time.item(), reason + _SURGE * surged
         return Incident(FRAMES, level, *subject, time, time, 1, reason, frame, position)
 
     def _on_event(

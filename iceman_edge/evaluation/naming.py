@@ -11,7 +11,7 @@ from iceman_edge.dbc.database import Database, Signal
 from iceman_edge.detector.features import Features
 from iceman_edge.evaluation.cases import Case, Past
 from iceman_edge.flows.table import FlowTable
-from iceman_edge.frames import EXTENDED, FD_BYTES, REMOTE, SECOND, Frames, format_id
+from iceman_edge.frames import EXTENDED, FD_BYTES, SECOND, Frames, format_id
 from iceman_edge.levels import BENIGN
 from iceman_edge.profile.profile import Profile
 
@@ -54,7 +54,7 @@ class Namer:
     def frame(self, frame: Frames, past: Past | None) -> dict[str, Any]:
         """A batch of one, with what is known of each of its bytes."""
         name, signals = self._declared(frame, past)
-        payload = b"" if frame.flags[0] & REMOTE else frame.data[0, : frame.length[0]].tobytes()
+        payload = frame.bytes_of(0)
         return {
             "time": int(frame.time[0]) / SECOND if frame.timed else None,
             "channel": frame.channels[frame.channel[0]],

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from itertools import pairwise
 from time import monotonic
 
@@ -26,7 +25,7 @@ from iceman_edge.jit import kernel, wide
 from iceman_edge.levels import BENIGN
 
 SILENCE_SECONDS = 2.0
-_READ_HOST_CLOCK_EVERY = 4096  # frames
+_READ_HOST_CLOCK = 4096  # once in so many frames
 _FEW = 8  # So many frames are scored sooner one by one than as a batch.
 
 
@@ -132,18 +131,21 @@ class Channel:
     def _score_one(self, time: int, flags: int, identifier: int, data: bytearray) -> int | None:
         """None for a frame that is not ordinary, and so was not taken."""
         clock, counts, length = self._clock, self.counts, len(data)
-        # A step of the host's clock would show in the gap, unless the adapter has its own.
         if (
             flags & (ERROR | REMOTE)
             or length > FD_BYTES
-            or not counts.frames % _READ_HOST_CLOCK_EVERY
             or clock.last is None
-            or not 0 <= time - clock.last < HOST_STEP
             or clock.awaited_step
             or counts.state != "active"
             or (self._workshop_until and monotonic() >= self._workshop_until)
         ):
             return None
+        # A step of the host's clock would show in the gap, unless the adapter has its own.
+        if not (0 <= (gap := time - clock.last) < HOST_STEP and counts.frames % _READ_HOST_CLOCK):
+            self._check_host_clock()
+            shortest, longest = clock.usual_gaps()
+            if clock.awaited_step or not shortest <= gap <= longest:
+                return None
         update = self._monitor.process_one(counts.channel, time, flags, identifier, length, data)
         level = update.levels.item() if update else BENIGN
         clock.last = time
@@ -276,7 +278,7 @@ class Channel:
         # The monitor goes on counting in an open incident, while a sink's thread may read it.
         for incident in update.opened:
             self.counts.incidents += 1
-            self._emit(Alert(copy(incident), True, self._hash))
+            self._emit(Alert(incident.copy(), True, self._hash))
         for incident in update.closed:
             self._emit(Alert(incident, False, self._hash))
         self._growth.follow(update, self._clock.last or 0)

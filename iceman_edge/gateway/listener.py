@@ -11,7 +11,7 @@ from iceman_edge.captures.channels import Channels
 from iceman_edge.detector.detector import Detector
 from iceman_edge.gateway.buses import cause
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
-from iceman_edge.gateway.fitting import rehearse
+from iceman_edge.gateway.rehearsal import rehearse, require_fit
 from iceman_edge.gateway.workshop import WORKSHOP_MINUTES, deadline_after
 
 IDLE_SECONDS = 0.25
@@ -34,7 +34,8 @@ class Listener(can.Listener):
         channel_map: Mapping[str, str] | None = None,
         silence: float = SILENCE_SECONDS,
     ) -> None:
-        rehearse(detector, detector.channels or ["can0"], {})
+        require_fit(detector, detector.channels or ["can0"], {})
+        rehearse(detector)
         self._detector, self._on_alert, self._on_health = detector, on_alert, on_health
         self._map, self._silence = dict(channel_map or {}), silence
         self._channels: dict[object, Channel] = {}
@@ -91,7 +92,7 @@ class Listener(can.Listener):
         spelling = Channels()
         spelling.index(key)
         name = str(key) if str(key) in self._map else spelling.names[0]
-        rehearse(self._detector, [*(counts.channel for counts in self.counts), name], self._map)
+        require_fit(self._detector, [*(counts.channel for counts in self.counts), name], self._map)
         channel = Channel(name, self._detector, self._map, self._emit, silence=self._silence)
         channel.workshop(self._workshop_until)
         return self._channels.setdefault(key, channel)

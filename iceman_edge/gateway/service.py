@@ -20,7 +20,7 @@ from iceman_edge.gateway import systemd
 from iceman_edge.gateway.buses import BusSettings, check_map
 from iceman_edge.gateway.channel import SILENCE_SECONDS, Channel
 from iceman_edge.gateway.filters import Filters
-from iceman_edge.gateway.fitting import rehearse
+from iceman_edge.gateway.rehearsal import rehearse, require_fit
 from iceman_edge.gateway.sources import Source, SourceLost, open_source
 from iceman_edge.gateway.workshop import WORKSHOP_MINUTES, deadline_after
 
@@ -36,9 +36,11 @@ RELOAD, STOP, ENTER_WORKSHOP, LEAVE_WORKSHOP = "reload", "stop", "enter", "leave
 class Receiver(threading.Thread):
     """Feeds one channel, and opens its source anew, with back-off, whenever that is lost."""
 
-    def __init__(self, channel: Channel, opener: Callable[[], Source]) -> None:
+    def __init__(
+        self, channel: Channel, opener: Callable[[], Source], make_way: Callable[[], None]
+    ) -> None:
         super().__init__(name=channel.counts.channel, daemon=True)
-        self.channel, self._opener = channel, opener
+        self.channel, self._opener, self._make_way = channel, opener, make_way
         self.source: Source | None = opener()
         self.crash: Exception | None = None
         self.rounds = 0
@@ -66,12 +68,15 @@ class Receiver(threading.Thread):
             with suppress(InputError):
                 self.source = self._opener()
             return False
+        incidents = self.channel.counts.incidents
         try:
             more = self.source.pump(self.channel, timeout)
         except SourceLost as error:
             self.close()
             self.channel.down(str(error))
             return False
+        if self.channel.counts.incidents > incidents:
+            self._make_way()
         self._retry = FIRST_RETRY_SECONDS
         return more
 
@@ -145,7 +150,8 @@ class Gateway:
             with ExitStack() as opened:
                 for bus, channel in zip(self._buses, self.channels, strict=True):
                     channel.emits_frames = any(o.sink.takes_frames for o in self.dispatcher.outlets)
-                    receivers.append(Receiver(channel, partial(self.open, bus, channel)))
+                    opener = partial(self.open, bus, channel)
+                    receivers.append(Receiver(channel, opener, self.dispatcher.make_way))
                     opened.callback(receivers[-1].close)
                 opened.pop_all()
             self._announce("started", f"watching {', '.join(self._names)} with")
@@ -186,7 +192,8 @@ class Gateway:
 
     def _load(self) -> Detector:
         detector = Detector.load(self.path)
-        rehearse(detector, self._names, self._map)
+        require_fit(detector, self._names, self._map)
+        rehearse(detector)
         return detector
 
     def _reload(self) -> None:

@@ -85,11 +85,10 @@ class Profile:
 
     def subject(self, index: int) -> str:
         """A message as the user knows it: 0x316 EMS1."""
-        message = self.tables.messages[index]
-        known = (int(message["channel"]), int(message["id"]), bool(message["extended"]))
-        return self._spelled(*known, self.names[index])
+        message = plain(self.tables.messages[index])
+        return self._spelled(message.channel, message.id, bool(message.extended), self.names[index])
 
-    def _spelled(self, channel: int, identifier: int, extended: bool, name: str = "") -> str:
+    def _spelled(self, channel: int, identifier: int, extended: bool, name: str) -> str:
         group = origin(self.tables, channel, identifier, extended)
         return " ".join(filter(None, (format_id(identifier, extended), name, group)))
 
@@ -101,18 +100,14 @@ class Profile:
 
     def findings(self, record: np.void, payload: bytes) -> list[str]:
         """What each check has to say of a frame, from its record."""
-        seen = self.sighting(record, payload)
-        return [text for check in CHECKS if check.describe for text in check.describe(seen)]
+        return _findings(self.sighting(record, payload))
 
     def reason(self, record: np.void, payload: bytes) -> str:
         """Why a frame was flagged."""
-        if (index := int(record["message"])) == NO_MESSAGE:
-            extended = bool(record["flags"] & EXTENDED)
-            subject = self._spelled(int(record["channel"]), int(record["id"]), extended)
-        else:
-            subject = self.subject(index)
-        findings = "; ".join(self.findings(record, payload))
-        return f"{subject} {findings or 'resembles a known attack'}"
+        seen = self.sighting(record, payload)
+        frame, name = seen.frame, self.names[seen.frame.message] if seen.message else ""
+        subject = self._spelled(frame.channel, frame.id, bool(frame.flags & EXTENDED), name)
+        return f"{subject} {'; '.join(_findings(seen)) or 'resembles a known attack'}"
 
     def arrays(self) -> dict[str, np.ndarray]:
         tables = self.tables._asdict()
@@ -143,6 +138,10 @@ class Profile:
         _check_links(tables, len(channels))
         _require(isinstance(policy := texts.get("policy", {}), dict), "policy's settings")
         return cls(tables, channels, names, signals, texts["checks"], policy)
+
+
+def _findings(seen: Sighting) -> list[str]:
+    return [text for check in CHECKS if check.describe for text in check.describe(seen)]
 
 
 def _require(holds: object, what: str) -> None:

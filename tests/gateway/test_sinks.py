@@ -52,6 +52,10 @@ def alert(start=START, opened=True, channel="can0"):
     return Alert(incident, opened, "c0ffee")
 
 
+def document(event):
+    return json.loads(ecs.line(event))
+
+
 def scored(times, channels=("can0",)):
     frames = replace(Frames.zeros(len(times)), time=np.array(times), channels=channels)
     frames.channel[:] = np.arange(len(times)) % len(channels)
@@ -67,7 +71,29 @@ def test_an_alert_holds_its_frame_time_reason_and_detector():
     assert (record["event"]["kind"], record["event"]["reason"]) == ("alert", "came early")
     assert (record["can"]["id"], record["can"]["frame"]["data"]) == ("0x316", "01AB")
     assert (record["can"]["name"], record["can"]["detector"]) == (AWKWARD, "c0ffee")
-    assert ecs.document(alert(opened=False))["event"]["end"] == "2023-11-14T22:13:20.001500Z"
+    assert document(alert(opened=False))["event"]["end"] == "2023-11-14T22:13:20.001500Z"
+
+
+def test_no_text_breaks_out_of_its_json_string():
+    event = alert(channel=AWKWARD)
+    event.incident.reason = '\\","level":0'
+    record = document(event)
+    assert (record["can"]["channel"], record["can"]["level"]) == (AWKWARD, 2)
+    assert record["event"]["reason"] == event.incident.reason
+    assert AWKWARD in record["message"]
+    assert ecs.line(event) == json.dumps(record, separators=(",", ":"))
+
+
+@pytest.mark.parametrize("time", [0, 1, -1, 59_999_999, 3600 * SECOND, START + 7, 10**17])
+def test_a_timestamp_is_iso_8601(time):
+    assert ecs.timestamp(time) == f"{np.datetime64(time, 'us')}Z"
+
+
+def test_a_remote_frame_has_a_length_and_no_data():
+    event = alert()
+    event.incident.frame = from_messages([can.Message(is_remote_frame=True, dlc=2)])
+    frame = document(event)["can"]["frame"]
+    assert (frame["length"], frame["data"], event.incident.as_dict()["data"]) == (2, "", "")
 
 
 def test_text_stays_text():
@@ -100,8 +126,8 @@ def test_a_rotated_file_starts_anew(tmp_path):
     rotated = path.rename(tmp_path / "alerts.1")
     sink.write(alert())
     sink.close()
-    assert json_lines(rotated) == [{}, ecs.document(NEWS)]
-    assert json_lines(path) == [ecs.document(alert())]
+    assert json_lines(rotated) == [{}, document(NEWS)]
+    assert json_lines(path) == [document(alert())]
 
 
 def test_a_write_that_fails_half_way_leaves_whole_lines(tmp_path):
@@ -130,6 +156,23 @@ class Gate(Recorder):
         super().__init__()
         self.open = threading.Event()
         self.write = self.write_frames = lambda item: (self.open.wait(), self.items.append(item))
+
+
+def test_reception_makes_way_only_for_a_sink_that_keeps_up(monkeypatch):
+    monkeypatch.setattr(dispatch, "WAY_SECONDS", 600)
+    dispatcher, gate = Dispatcher(), Gate()
+    gate.takes_frames = False
+    dispatcher.add(gate)
+    for _ in range(dispatch.WAY_EVENTS + 1):
+        dispatcher.emit(NEWS)
+    dispatcher.make_way()
+    assert not gate.items
+    gate.open.set()
+    dispatcher.flush()
+    dispatcher.emit(alert())
+    dispatcher.make_way()
+    assert gate.alerts()
+    dispatcher.close()
 
 
 def test_a_blocked_sink_stalls_nobody_and_every_loss_is_counted(monkeypatch):
@@ -203,7 +246,7 @@ def test_udp_syslog():
         syslog.syslog_sink(f"udp://127.0.0.1:{collector.getsockname()[1]}").write(NEWS)
         message = collector.recv(9000).decode()
     match = re.fullmatch(r"<28>1 [\d-]{10}T[\d:.]{15}Z \S+ iceman \d+ bus_silent - (.*)", message)
-    assert json.loads(match[1]) == ecs.document(NEWS)
+    assert json.loads(match[1]) == document(NEWS)
 
 
 def test_tcp_syslog_outlives_its_collector(monkeypatch):
