@@ -4,8 +4,8 @@ from iceman_edge.frames import CLASSIC_BYTES, FD_BYTES
 
 MAX_STANDARD_ID = 0x7FF
 MAX_EXTENDED_ID = 0x1FFFFFFF
-# The bit of a SocketCAN ID that marks an error frame.
-ERROR_FLAG = 0x20000000
+# The bits of a SocketCAN ID that are flags.
+EXTENDED_FLAG, REMOTE_FLAG, ERROR_FLAG = 0x80000000, 0x40000000, 0x20000000
 # Beyond the year 5000, and far from overflowing as microseconds.
 MAX_SECONDS = 10**11
 # The bytes that each DLC stands for in CAN FD.

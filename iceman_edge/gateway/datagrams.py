@@ -14,7 +14,13 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.captures.protocol import ERROR_FLAG, MAX_EXTENDED_ID, MAX_STANDARD_ID
+from iceman_edge.captures.protocol import (
+    ERROR_FLAG,
+    EXTENDED_FLAG,
+    MAX_EXTENDED_ID,
+    MAX_STANDARD_ID,
+    REMOTE_FLAG,
+)
 from iceman_edge.frames import (
     BITRATE_SWITCH,
     CLASSIC_BYTES,
@@ -27,7 +33,6 @@ from iceman_edge.frames import (
     SECOND,
     Frames,
 )
-from iceman_edge.gateway.filters import EXTENDED_BIT, REMOTE_BIT
 from iceman_edge.jit import kernel
 
 BATCH = 512
@@ -119,14 +124,14 @@ def _decode(
         frame, bits, longest = frames[row], 0, CLASSIC_BYTES
         if frame.id & ERROR_FLAG:
             bits = ERROR
-        elif frame.id & EXTENDED_BIT:
+        elif frame.id & EXTENDED_FLAG:
             bits = EXTENDED
         ids[row] = frame.id & (MAX_EXTENDED_ID if bits else MAX_STANDARD_ID)
         if headers[row, RECEIVED_SIZE] & LOW_HALF == FD_SIZE:
             bits |= FD | (BITRATE_SWITCH if frame["flags"] & CANFD_BRS else 0)
             bits |= ERROR_PASSIVE if frame["flags"] & CANFD_ESI else 0
             longest = FD_BYTES
-        elif frame.id & REMOTE_BIT:
+        elif frame.id & REMOTE_FLAG:
             bits |= REMOTE
         flags[row], length[row] = bits, min(frame.length, longest)
         for byte in range(0 if bits & REMOTE else length[row]):

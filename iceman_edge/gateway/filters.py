@@ -6,14 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.captures.protocol import ERROR_FLAG, MAX_STANDARD_ID
+from iceman_edge.captures.protocol import ERROR_FLAG, EXTENDED_FLAG, MAX_STANDARD_ID, REMOTE_FLAG
 from iceman_edge.errors import InputError
 from iceman_edge.frames import ERROR, EXTENDED, REMOTE, Frames
 from iceman_edge.jit import kernel
-
-# The flag bits of a SocketCAN ID, which a filter can match too.
-EXTENDED_BIT = 0x8000_0000
-REMOTE_BIT = 0x4000_0000
 
 FILTER = re.compile(r"(?:0x)?([0-9a-f]{1,8})([:~])(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
 
@@ -42,10 +38,10 @@ def _parse(text: str) -> tuple[int, int, bool]:
     match = FILTER.fullmatch(text)
     if not match:
         raise InputError(f"--filter {text}: expected ID:MASK or ID~MASK, in hexadecimal")
-    identifier = int(match[1], 16) | (EXTENDED_BIT if len(match[1]) == 8 else 0)
+    identifier = int(match[1], 16) | (EXTENDED_FLAG if len(match[1]) == 8 else 0)
     mask = int(match[3], 16) & ~ERROR_FLAG
-    if mask & EXTENDED_BIT and not identifier & EXTENDED_BIT:
-        mask &= EXTENDED_BIT | REMOTE_BIT | MAX_STANDARD_ID
+    if mask & EXTENDED_FLAG and not identifier & EXTENDED_FLAG:
+        mask &= EXTENDED_FLAG | REMOTE_FLAG | MAX_STANDARD_ID
     return identifier & mask, mask, match[2] == "~" or bool(identifier & ERROR_FLAG)
 
 
@@ -56,8 +52,8 @@ def _passes(
     passes = np.empty(len(ids), np.bool_)
     for row in range(len(ids)):
         word = np.int64(ids[row])
-        word |= EXTENDED_BIT if flags[row] & EXTENDED else 0
-        word |= REMOTE_BIT if flags[row] & REMOTE else 0
+        word |= EXTENDED_FLAG if flags[row] & EXTENDED else 0
+        word |= REMOTE_FLAG if flags[row] & REMOTE else 0
         passes[row] = flags[row] & ERROR != 0
         for identifier, mask, inverted in rules:
             passes[row] |= (word & mask == identifier) != inverted
