@@ -42,6 +42,7 @@ _HEADERS = {
 }
 # Any other column is refused: passing over a misspelled `id` would label every ID as an attack.
 _COMMENTS = "|notes?|comments?|remarks?|description|reason|name|attack|type|kind"
+_SUFFIX = re.compile(r"(\.(log|txt|csv|asc|blf|trc|mf4|pcap|pcapng|crtd))?(\.gz)?$")
 _ANY_ID = re.compile(r"\*|x*|any|all", re.IGNORECASE)
 
 
@@ -132,7 +133,7 @@ def _are_elapsed(windows: list[Window], first: int) -> bool:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"(\.(log|txt|csv|asc|blf|trc|mf4))?(\.gz)?$", "", Path(name).name.casefold())
+    return _SUFFIX.sub("", Path(name).name.casefold())
 
 
 def _read_windows(

@@ -33,6 +33,7 @@ def attacks(folder, labels):
         ("start,end,id,data\n101,102,010,XXFX\n", [1]),
         ("start,end,channel\n0,200,1\n", [2]),
         ("file,start,end\ndrive.log,100,100\nother.log,0,200\n", [0]),
+        ("file,start,end\ndrive.pcapng.gz,100,100\n", [0]),
         ("start,end,label\n100,100,benign\n103,103,attack\n", [5]),
         ("start,end\n1970-01-01 01:01:43+01:00,1970-01-02\n", [5]),
         ("\ufeffAttacks\r\n\r\nSTART;END;ID;Note\r\n;;;\r\n101,25;101,75;;a, b\r\n", [2]),
