@@ -28,15 +28,19 @@ def write_all(descriptor: int, data: bytes) -> None:
 class LogFile:
     """A file that grows by whole records, and starts anew when it is rotated away."""
 
-    def __init__(self, path: Path, header: bytes = b"", replace: bool = False) -> None:
+    def __init__(self, path: Path, header: bytes = b"") -> None:
         self.path, self._name, self._header = path, os.fsencode(path), header
-        self._descriptor = self._open(os.O_TRUNC if replace else 0)
+        self._descriptor = self._open()
         self._is_new = True
 
-    def _open(self, flags: int = 0) -> int:
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | flags, 0o666)
+    def _open(self) -> int:
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         self._opened = os.fstat(descriptor)
         return descriptor
+
+    def clear(self) -> None:
+        if stat.S_ISREG(self._opened.st_mode):
+            os.ftruncate(self._descriptor, 0)
 
     def append(self, records: bytes) -> None:
         status = self._status()
@@ -106,15 +110,21 @@ class EventFile(Sink):
 
 
 class LevelsFile(Sink):
-    """One CSV row per frame, as `scan --levels` writes them."""
+    """One CSV row per frame, as `scan --levels` writes them.
+
+    The old rows go only once watching has started, so that a bus that cannot be opened costs none.
+    """
 
     takes_frames = True
 
     def __init__(self, path: Path) -> None:
-        self.name, self._file = str(path), LogFile(path, levels_csv.HEADER, replace=True)
+        self.name, self._file = str(path), LogFile(path, levels_csv.HEADER)
 
     def accepts(self, event: Event) -> bool:
-        return False
+        return event.action == "started"
+
+    def write(self, event: Event) -> None:
+        self._file.clear()
 
     def write_frames(self, scored: Scored) -> None:
         self._file.append(levels_csv.format_levels(scored.frames, scored.levels))

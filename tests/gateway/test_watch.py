@@ -138,12 +138,22 @@ def test_an_unplugged_adapter_is_reopened(detector_file, tmp_path):
                 assert os.read(adapter, 1000) == b"O\r"  # "open", and no frame
 
 
+OLD_LEVELS = "time,channel,id,level\n1.000000,can0,316,0\n"
+
+
+def test_a_bus_that_cannot_be_opened_leaves_the_old_levels(iceman, detector_file, tmp_path):
+    (levels := tmp_path / "levels.csv").write_text(OLD_LEVELS)
+    run = iceman("watch", detector_file, "-i", "slcan", "-c", tmp_path / "no", "--levels", levels)
+    assert (run.status, levels.read_text()) == (2, OLD_LEVELS)
+
+
 def test_the_command_as_a_service(detector, detector_file, tmp_path):
     device, log, kept = tmp_path / "adapter", tmp_path / "log.jsonl", tmp_path / "kept"
     words = [sys.executable, "-X", "importtime", "-m", "iceman_edge", "watch", detector_file]
     words += ["-i", "slcan", "-c", device, "--bus-kwargs", "sleep_after_open=0", "--json"]
     words += ["--jsonl", log, "--keep", kept, "--levels", tmp_path / "levels.csv"]
     words += ["--filter", "100~7FF", "--silence", "600"]
+    (tmp_path / "levels.csv").write_text(OLD_LEVELS)
     with (
         serial_adapter(device) as adapter,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
@@ -169,6 +179,7 @@ def test_the_command_as_a_service(detector, detector_file, tmp_path):
     assert actions == ["started", "reloaded", "incident_opened", "incident_closed", "stopped"]
     assert [read_capture(path).id.tolist() for path in kept.iterdir()] == [[0x666]]
     assert (tmp_path / "levels.csv").read_text().endswith(",666,1\n")
+    assert (tmp_path / "levels.csv").read_text().count("\n") == 2
     imported = {line.split()[-1] for line in (tmp_path / "imports").read_text().splitlines()}
     assert "numba" in imported
     assert not imported & {"sklearn", "xgboost", "cantools", "matplotlib", "torch"}
