@@ -14,3 +14,8 @@ def add_map_argument(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=TRAINED",
         help="the channel of training that a channel stands for; NAME= skips it; repeatable",
     )
+
+
+def map_words(args: argparse.Namespace) -> list[str]:
+    """The option as it was given, for a command that is suggested."""
+    return [f"--map={name}={trained}" for name, trained in args.map]

@@ -1,7 +1,7 @@
 import argparse
 import json
 
-from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.cli.channels import add_map_argument, map_words
 from iceman_edge.cli.reading import add_read_arguments, read_options
 
 EXAMPLE = "iceman explain car.iceman monday.log --incident 3"
@@ -41,5 +41,6 @@ def run(args: argparse.Namespace) -> int:
         channel_map=dict(args.map),
         workshop=args.workshop,
     )
-    print(json.dumps(result) if args.json else format_explanation(result, args.detector))
+    suggested = (args.detector, map_words(args))
+    print(json.dumps(result) if args.json else format_explanation(result, *suggested))
     return 0

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, TextIO
 
 from iceman_edge.cli import BAD_INPUT, INTERRUPTED
-from iceman_edge.cli.channels import add_map_argument
+from iceman_edge.cli.channels import add_map_argument, map_words
 from iceman_edge.cli.outputs import add_output
 from iceman_edge.cli.reading import add_read_arguments, read_options
 from iceman_edge.errors import InputError
@@ -112,8 +112,7 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             _say(args, json.dumps(printing.document(detector.hash, logs)), text)
         elif not (announce or args.continuous or scanner.options != DEFAULTS):
-            options = [f"--map={name}={trained}" for name, trained in args.map]
-            options += ["--workshop"] * args.workshop
+            options = map_words(args) + ["--workshop"] * args.workshop
             for line in printing.next_step(args.detector, results, options):
                 _say(args, line, text)
         if args.html and any(result.frames for result in results):

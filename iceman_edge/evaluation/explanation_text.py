@@ -17,13 +17,15 @@ _BAR_WIDTH = 20
 _TEXT_WIDTH = 96
 
 
-def format_explanation(result: dict[str, Any], detector: str = "DETECTOR") -> str:
-    """From `explanation.explain`. `detector` is its file, for the commands that are suggested."""
+def format_explanation(
+    result: dict[str, Any], detector: str = "DETECTOR", options: Sequence[str] = ()
+) -> str:
+    """From `explanation.explain`. The detector's file and `options` go into suggested commands."""
     notes = [line for note in result["notes"] for line in (*_wrapped(f"Note: {note}."), "")]
     if "case" in result:
         lines = chart_lines(charts.case_chart(result["case"]))
     elif "incident" in result:
-        advice = _advice(result, detector) if result["remedy"] else []
+        advice = _advice(result, detector, options) if result["remedy"] else []
         lines = chart_lines(charts.incident_chart(result["incident"]), advice)
     else:
         lines = _whole(result)
@@ -48,15 +50,15 @@ def _whole(result: dict[str, Any]) -> list[str]:
     return [*lines, "", *chart_lines(overall)]
 
 
-def _advice(result: dict[str, Any], detector: str) -> list[str]:
+def _advice(result: dict[str, Any], detector: str, options: Sequence[str]) -> list[str]:
     """What to do about an incident whose traffic was fine."""
     remedy = result["remedy"]
     if result["incident"]["kind"] not in (FRAMES, SILENCE):
         return _wrapped("No policy or training allows this. Check the wiring and the bit rate.")
     if result["features"] != "bus":
         return _wrapped("If this traffic was fine, train again with it among the captures.")
-    old, capture = (printable(shlex.quote(name)) for name in (detector, result["file"]))
-    update = f"  iceman update {old} {'CAPTURE' if capture == '-' else capture} -o new.iceman"
+    old, capture = shlex.quote(detector), "CAPTURE" if result["file"] == "-" else result["file"]
+    update = f"  iceman update {old} {shlex.join([capture, *options])} -o new.iceman"
     lines = []
     if not remedy["policy"] or remedy["blinds"]:
         lines += ["If this traffic was fine, and the rest of the capture too, teach it:", update]
@@ -65,6 +67,10 @@ def _advice(result: dict[str, Any], detector: str) -> list[str]:
             "allows it" if remedy["level"] == BENIGN else f"lowers it to level {remedy['level']}"
         )
         opening = f"If this traffic was fine, this policy {effect}:"
+        if remedy["floods"]:
+            opening = (
+                "That is the rate of a flood. Allow it only if your ECU sends so fast:"
+            )
         if remedy["blinds"]:
             opening = "If it keeps coming back, this policy hides it, and attacks of its kind too:"
         lines += [opening, "", *(f"  {line}" for line in remedy["policy"].split("\n")), ""]
@@ -72,7 +78,7 @@ def _advice(result: dict[str, Any], detector: str) -> list[str]:
         lines.append(f"  iceman update {old} --policy policy.toml -o new.iceman")
     if remedy["workshop"]:
         lines.append("If a workshop was at work, `scan --workshop` records this at level 3.")
-    return lines
+    return list(map(printable, lines))
 
 
 def chart_lines(chart: Chart, advice: Sequence[str] = ()) -> list[str]:

@@ -58,9 +58,10 @@ class Scene(NamedTuple):
 def remedy(scene: Scene) -> dict[str, Any]:
     """As JSON. `policy` is a whole policy file, under which the incident's frames get `level`.
 
-    `blinds` says that it switches checks off, and `workshop` that a workshop would do such things.
+    `blinds` says that it switches checks off, `floods` that it allows the rate of a flood, and
+    `workshop` that a workshop would do such things.
     """
-    result = {"policy": None, "level": None, "blinds": False, "workshop": False}
+    result = {"policy": None, "level": None, "blinds": False, "floods": False, "workshop": False}
     detector, incident, profile = scene.detector, scene.incident, scene.detector.features.profile
     if not profile or incident.kind not in (FRAMES, SILENCE):
         return result
@@ -86,7 +87,8 @@ def remedy(scene: Scene) -> dict[str, Any]:
     if level not in (BENIGN, LIKELY_FALSE_ALARM) or level == incident.level:
         return result
     text = policy_text(amendment.table, profile.policy)
-    return result | {"policy": text, "level": level, "blinds": amendment.blinds}
+    risks = {"blinds": amendment.blinds, "floods": amendment.floods}
+    return result | {"policy": text, "level": level, **risks}
 
 
 class _Search:

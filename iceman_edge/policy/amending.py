@@ -25,7 +25,7 @@ from iceman_edge.policy.policy import USUAL_BURST, words
 from iceman_edge.profile.keys import message_keys
 from iceman_edge.profile.profile import Profile
 
-_FLOOD = 500  # frames a second, which no policy should allow
+_FLOOD = 500  # frames a second
 _HEADROOM = 1.2
 
 
@@ -38,12 +38,15 @@ def keys_of(records: np.ndarray) -> NDArray[np.int64]:
 
 
 class Amendment:
-    """`table` is the profile's policy with the changes. `blinds` says that a check goes off."""
+    """`table` is the profile's policy with the changes.
+
+    `blinds` says that a check goes off, and `floods` that an ID may come as fast as a flood.
+    """
 
     def __init__(self, profile: Profile, channel: int) -> None:
         self._profile, self._channel = profile, channel
         self.table: Table = folded(copy.deepcopy(dict(profile.policy)))
-        self.blinds = False
+        self.blinds = self.floods = False
 
     def allow_silence(self, keys: Iterable[int]) -> None:
         for key in keys:
@@ -76,6 +79,7 @@ class Amendment:
         for name in ("allow", "max_rate", "burst"):
             settings.pop(name, None)
         settings |= _limits(records["time"]) if limited and records["timed"][0] else {"allow": True}
+        self.floods |= settings.get("max_rate", 0) > _HEADROOM * _FLOOD
 
     def _switch_off(self, key: int, checks: list[str]) -> None:
         _extend(self._message(key), "off", checks)
@@ -163,6 +167,4 @@ def _limits(times: np.ndarray) -> Table:
     burst, enough = USUAL_BURST, 2 * max(mean, rate(MOST_BURST))
     while rate(burst) > enough:
         burst *= 2
-    if rate(burst) > _HEADROOM * _FLOOD:
-        raise Unallowable
     return {"max_rate": math.ceil(rate(burst))} | ({"burst": burst} if burst > USUAL_BURST else {})

@@ -73,6 +73,12 @@ SCENES = {
         "0x5B7 is not an ID",
         {"id": {"0x5B7": {"max_rate": 10, "burst": 8}}},
     ),
+    "an ID as fast as a flood": lambda: (
+        car_profile(),
+        talking(*[(0x010, "00")] * 900, step=0.001),
+        "0x010 is not an ID",
+        {"id": {"0x010": {"max_rate": 1200}}},
+    ),
     "a new ECU's IDs": lambda: (
         car_profile(),
         talking((0x5B7, "01"), (0x000005B8 + (1 << 20), "02")),
@@ -236,6 +242,7 @@ def test_the_printed_policy_clears_its_incident_and_no_other(iceman, tmp_path, n
     assert policy == expected
     assert len(others) >= 2
     assert unnumbered(after) == unnumbered(others)
+    assert ("the rate of a flood" in bench.explained(incident)) == ("flood" in name)
     blinds = name in ("a learned check", "a silence")
     assert ("attacks of its kind too" in bench.explained(incident)) == blinds
     assert (f"update {bench.files[0]} {bench.files[1]} -o" in bench.explained(incident)) == blinds
@@ -269,7 +276,6 @@ def test_train_takes_the_printed_policy(iceman, tmp_path):
 @pytest.mark.parametrize(
     ("frames", "words", "advice"),
     [
-        (lambda: talking(*[(0x000, "00")] * 900, step=0.001), "0x000", "iceman update"),
         (lambda: talking(*[(0x400 + n, "00") for n in range(60)]), "0x400", "iceman update"),
         (lambda: talking((0x7E4, "21 01+")), "outside any transfer", "iceman update"),
         (
@@ -279,7 +285,7 @@ def test_train_takes_the_printed_policy(iceman, tmp_path):
         ),
         (lambda: with_errors(car(), [3], 0x40), "bus-off", "Check the wiring"),
     ],
-    ids=["flood", "fuzzing", "broken transport", "sweep", "bus-off"],
+    ids=["fuzzing", "broken transport", "sweep", "bus-off"],
 )
 def test_what_no_policy_should_allow_gets_other_advice(iceman, tmp_path, frames, words, advice):
     bench = Bench(iceman, tmp_path, car_profile(), frames())
@@ -287,6 +293,12 @@ def test_what_no_policy_should_allow_gets_other_advice(iceman, tmp_path, frames,
     assert json.loads(bench.explained(incident, "--json"))["remedy"]["policy"] is None
     assert advice in bench.explained(incident)
     assert "policy.toml" not in bench.explained(incident)
+
+
+def test_the_suggested_update_has_the_same_map(iceman, tmp_path):
+    bench = Bench(iceman, tmp_path, car_profile(), two_channels(miscounting()))
+    words = ("--map", 'a "body" #2=')
+    assert """ '--map=a "body" #2=' -o new.iceman""" in bench.explained({"number": 1}, *words)
 
 
 def test_a_workshop_is_explained_as_it_was_scanned(iceman, tmp_path):
