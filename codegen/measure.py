@@ -8,7 +8,7 @@ import numpy as np
 from iceman_edge.codegen.records import to_records
 from iceman_edge.codegen.render import Renderer
 from iceman_edge.codegen.toolchain import FLASH, RAM, build, require_extra
-from iceman_edge.detector.channels import ChannelMatcher
+from iceman_edge.detector.channels import ChannelMatcher, watched
 from iceman_edge.detector.detector import Detector
 from iceman_edge.errors import InputError
 from iceman_edge.frames import Frames
@@ -58,7 +58,7 @@ def _scored(
     """The data and remote frames of the channels that are not skipped."""
     matcher = ChannelMatcher(detector.channels, channel_map)
     for batch in batches:
-        kept = np.array([(channel_map or {}).get(name) != "" for name in batch.channels])
+        kept = watched(batch.channels, channel_map)
         if len(frames := batch[kept[batch.channel]].without_errors()):
             yield matcher.renumber(frames) if detector.features.profile else frames
 

@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
     detector = Detector.load(args.detector)
     choices = (budget_against(detector, args), args.plain, args.effort, args.seed, args.slow_lie)
-    result = attack_file(detector, args.capture, args.output, read_options(args), *choices)
+    options, channel_map = read_options(args), dict(args.map)
+    result = attack_file(detector, args.capture, args.output, options, channel_map, *choices)
     print(json.dumps(result) if args.json else format_attack(result))
     return 0

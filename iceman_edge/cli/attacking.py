@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from iceman_edge.cli.budgets import add_budget_arguments, budget_of
+from iceman_edge.cli.channels import add_map_argument
 from iceman_edge.cli.reading import add_read_arguments
 from iceman_edge.errors import InputError
 
@@ -23,6 +24,7 @@ def add_attacking_arguments(parser: argparse.ArgumentParser) -> None:
         help="search this many times as long against bus features (default: 1)",
     )
     add("--seed", type=int, default=0, help="the same seed gives the same attack (default: 0)")
+    add_map_argument(parser)
     add("--json", action="store_true", help="print JSON")
     add_read_arguments(parser)
 
@@ -30,4 +32,4 @@ def add_attacking_arguments(parser: argparse.ArgumentParser) -> None:
 def budget_against(detector: "Detector", args: argparse.Namespace) -> "Budget":
     if detector.features.kind == "flow" and (args.budget or "").isdigit():
         raise InputError("flows have no bytes; state their budget with --epsilon")
-    return budget_of(args, detector.budget, getattr(detector.features, "profile", None))
+    return budget_of(args, detector.budget, detector.features.profile)

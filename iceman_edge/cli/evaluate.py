@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
 
     detector = Detector.load(args.detector)
     choices = (budget_against(detector, args), args.effort, args.seed)
-    result = evaluate_files(detector, args.captures, args.html, read_options(args), *choices)
+    options, channel_map = read_options(args), dict(args.map)
+    result = evaluate_files(detector, args.captures, args.html, options, channel_map, *choices)
     print(json.dumps(result) if args.json else format_evaluation(result))
     return 0

@@ -12,6 +12,11 @@ from iceman_edge.frames import Frames
 SKIP = -1
 
 
+def watched(names: tuple[str, ...], given: Mapping[str, str] | None) -> NDArray[np.bool_]:
+    """For each channel, whether `given` leaves it to be scored."""
+    return np.array([(given or {}).get(name) != "" for name in names])
+
+
 class ChannelMatcher:
     """Channels match by name, and a lone channel fits a lone channel whatever either is called.
 

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from iceman_edge.alerts.faults import blindness_of
 from iceman_edge.attacker import bus_attack, row_attack
 from iceman_edge.attacker.legitimate import are_legitimate, real_neighbours
 from iceman_edge.budgets.budget import Budget
@@ -19,7 +20,7 @@ from iceman_edge.errors import InputError
 from iceman_edge.flows.table import FlowTable
 from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import LIKELY_FALSE_ALARM, is_urgent
-from iceman_edge.regions.certificate import MISSED, PROVED, Certificate, certify
+from iceman_edge.regions.certificate import MISSED, PROVED, UNDECIDED, Certificate, certify
 from iceman_edge.regions.examples import Examples
 from iceman_edge.regions.grader import Grader
 from iceman_edge.validation import checked
@@ -124,13 +125,24 @@ class Target:
             raise InputError(
                 f"effort is above 0 and up to {MAX_EFFORT}, and the seed 0 to {2**31 - 1}"
             )
-        certificate = certify(detector.grader, *self._examples)
+        certificate = self._certified(detector)
         if isinstance(self._data, FlowTable):
             data, places, changed, legitimate = self._flows(detector.grader, certificate, seed)
         else:
             found = self._payloads(detector.grader, certificate, effort, seed)
             data, places, changed, legitimate = self._frames(*found)
         return Evasion(data, places, certificate, changed, legitimate, detector.score(data)[places])
+
+    def _certified(self, detector: Detector) -> Certificate:
+        """The bounds know nothing of lost frames, so from the first loss on nothing is proved."""
+        certificate, data = certify(detector.grader, *self._examples), self._data
+        if not (self._features.profile and isinstance(data, Frames)):
+            return certificate
+        after = np.logical_or.accumulate(blindness_of(data) > 0)[self._rows]
+        if not after.any():
+            return certificate
+        scanned = np.where(is_urgent(detector.score(data)[self._rows]), UNDECIDED, MISSED)
+        return Certificate(np.where(after, scanned, certificate.status).astype(np.uint8))
 
     def _flows(
         self, grader: Grader, certificate: Certificate, seed: int

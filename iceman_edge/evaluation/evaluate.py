@@ -18,7 +18,7 @@ from iceman_edge.evaluation.metrics import (
     level_counts,
     metrics_of,
 )
-from iceman_edge.frames import Frames
+from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import is_urgent
 from iceman_edge.progress import progress
 from iceman_edge.training.false_alarms import hourly_bound
@@ -40,7 +40,7 @@ def evaluate(
     """The figures of `iceman evaluate`, as JSON. Data without labels is taken to be clean."""
     totals = _Totals(detector, budget or detector.budget, effort, seed)
     for data in captures:
-        totals.add(checked(data).without_errors() if isinstance(data, Frames) else data)
+        totals.add(checked(data) if isinstance(data, Frames) else data)
     return totals.result()
 
 
@@ -75,7 +75,7 @@ class _Totals:
         self._unchanged_plain += by_plain
         if isinstance(data, Frames) and data.timed:
             self._false_levels += [found.level for found in false_incidents(self._detector, data)]
-            self._seconds += seconds_of([data])
+            self._seconds += seconds_of([data.without_errors()])
         if not labels_of(data).any():
             self._attacked += unchanged
             self._fooled += unchanged
@@ -111,7 +111,9 @@ class _Totals:
 
     @staticmethod
     def _counts(detector: Detector, data: Data) -> Counts:
-        return level_counts(labels_of(data), detector.score(data))
+        """Error frames act on the levels, as in a scan, and have none themselves."""
+        rows = data.flags & ERROR == 0 if isinstance(data, Frames) else slice(None)
+        return level_counts(labels_of(data)[rows], detector.score(data)[rows])
 
     def result(self) -> dict[str, Any]:
         (clean, attack), kind = self._unchanged.tolist(), self._detector.features.kind

@@ -68,9 +68,7 @@ def _advice(result: dict[str, Any], detector: str, options: Sequence[str]) -> li
         )
         opening = f"If this traffic was fine, this policy {effect}:"
         if remedy["floods"]:
-            opening = (
-                "That is the rate of a flood. Allow it only if your ECU sends so fast:"
-            )
+            opening = "That is the rate of a flood. Allow it only if your ECU sends so fast:"
         if remedy["blinds"]:
             opening = "If it keeps coming back, this policy hides it, and attacks of its kind too:"
         lines += [opening, "", *(f"  {line}" for line in remedy["policy"].split("\n")), ""]

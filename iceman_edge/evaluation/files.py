@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from iceman_edge.attacker.slow_lies import slow_lies
 from iceman_edge.budgets.budget import Budget
 from iceman_edge.captures import ReadOptions, write_capture
 from iceman_edge.captures.options import DEFAULTS
+from iceman_edge.detector.channels import ChannelMatcher, watched
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.guarantee import guarantees
 from iceman_edge.errors import InputError
@@ -28,11 +29,24 @@ from iceman_edge.levels import is_urgent
 log = logging.getLogger(__name__)
 
 
+def _read(
+    detector: Detector, path: StrPath, options: ReadOptions, channel_map: Mapping[str, str]
+) -> Data:
+    """With a map, frames get the channels of training, and skipped ones are left out."""
+    data = detector.features.read(path, options)
+    if not (channel_map and isinstance(data, Frames)):
+        return data
+    data = data[watched(data.channels, channel_map)[data.channel]]
+    matcher = ChannelMatcher(detector.channels, channel_map)
+    return matcher.renumber(data) if detector.features.profile else data
+
+
 def evaluate_files(
     detector: Detector,
     paths: Sequence[StrPath],
     html: StrPath | None,
     options: ReadOptions,
+    channel_map: Mapping[str, str],
     budget: Budget,
     effort: float,
     seed: int,
@@ -45,7 +59,7 @@ def evaluate_files(
 
     def captures() -> Iterator[Data]:
         for path in paths:
-            data = detector.features.read(path, options)
+            data = _read(detector, path, options, channel_map)
             if data.attack is None:
                 log.warning("%s: has no labels, so all of it is taken to be clean", path)
             if html:
@@ -63,6 +77,7 @@ def attack_file(
     path: StrPath,
     output: StrPath,
     options: ReadOptions,
+    channel_map: Mapping[str, str],
     budget: Budget,
     against_plain: bool,
     effort: float,
@@ -76,10 +91,8 @@ def attack_file(
     special = Path(output).exists() and not Path(output).is_file()
     if special or not os.fspath(output).lower().endswith((".csv", ".csv.gz")):
         raise InputError(f"{output}: must be a .csv or .csv.gz file, which keeps the labels")
-    data, target = (
-        detector.features.read(path, options),
-        plain(detector) if against_plain else detector,
-    )
+    data = _read(detector, path, options, channel_map)
+    target = plain(detector) if against_plain else detector
     if slow_lie:
         lies, lying = _slow_lies(target, data)
         if lying is None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from iceman_edge.alerts.faults import losses
 from iceman_edge.alerts.incidents import FRAMES, Incident
 from iceman_edge.alerts.listing import Listing, Recurrence
+from iceman_edge.detector import channels
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Update
 from iceman_edge.ensemble.tables import Ints
@@ -140,7 +141,7 @@ class Collector:
     def add(self, frames: Frames, update: Update) -> None:
         """A batch, and what `Monitor.process` made of it."""
         levels, errors = update.levels, frames.flags & ERROR != 0
-        watched = np.array([bool(self._given.get(name, name)) for name in frames.channels])
+        watched = channels.watched(frames.channels, self._given)
         cuts, cases = [], {}
         if errors.any():
             cuts = losses(frames, watched)

@@ -8,16 +8,19 @@ import pytest
 from scipy.stats import chi2
 
 from iceman_edge import Budget, read_capture, read_flows
+from iceman_edge.alerts.faults import BUS_OFF, RESTARTED
 from iceman_edge.captures import write_capture
-from iceman_edge.evaluation.attack import plain
+from iceman_edge.evaluation.attack import attack, plain
 from iceman_edge.evaluation.evaluate import evaluate
 from iceman_edge.evaluation.incidents import false_incidents
 from iceman_edge.evaluation.metrics import metrics
 from iceman_edge.flows.table import write_flows
-from iceman_edge.frames import SECOND
+from iceman_edge.frames import SECOND, Frames
 from iceman_edge.levels import is_urgent
+from iceman_edge.regions.certificate import PROVED
 from iceman_edge.simulation import vehicle
 from tests.evaluation.attacked import bus_detector, drive, flow_detector, flows
+from tests.vehicles import during, with_errors
 
 QUICK = ("--effort", 0.05)
 
@@ -119,6 +122,46 @@ def test_a_log_without_labels_counts_as_clean_and_says_so(iceman, files, caplog)
     assert (
         iceman("evaluate", files / "car.iceman", files / "clean.log", files / "no.log").status == 2
     )
+
+
+def test_error_frames_act_as_in_a_scan(iceman, files, tmp_path):
+    frames = vehicle.simulate(6, seed=4)
+    frames = frames[~during(frames, 2, 2.015)]
+    frames.time[during(frames, 2, 7)] -= 15_000  # Every schedule starts anew.
+    frames = with_errors(frames, [2], BUS_OFF)
+    write_capture(frames, log := tmp_path / "lossy.log")
+    scanned, result = (
+        json.loads(iceman(command, files / "car.iceman", log, "--json").out)
+        for command in ("scan", "evaluate")
+    )
+    assert bus_detector().score(frames.without_errors()).any()
+    assert (result["rows"], result["levels"]["clean"]) == (scanned["frames"], scanned["levels"])
+    assert result["false_incidents"]["count"] == len(scanned["incidents"]) == 1
+
+
+def test_nothing_is_proved_after_lost_frames():
+    frames = with_errors(drive(), np.arange(5, 10, 0.003), RESTARTED)
+    labels = np.zeros(len(frames), bool)
+    labels[frames.flags == 0] = drive().attack
+    frames = replace(frames, attack=labels)
+    evasion = attack(bus_detector(), frames, effort=0.05)
+    counts, late = evasion.counts, during(frames, 5, 11)[labels]
+    assert counts["caught"] == is_urgent(bus_detector().score(frames))[labels].sum()
+    assert counts["caught"] == counts["proved"] + counts["evaded"] + counts["open"]
+    proved = evasion.certificate.status == PROVED
+    assert (proved[~late].any(), proved[late].any()) == (True, False)
+
+
+def test_the_map_that_the_error_asks_for_is_taken(iceman, files, tmp_path):
+    other = replace(drive()[:50], channels=("body",))
+    write_capture(Frames.concatenate([drive(), other]), both := tmp_path / "both.csv")
+    words = ("attack", files / "car.iceman", both, "-o", tmp_path / "out.csv", *QUICK)
+    assert "--map body=" in iceman(*words).err
+    assert iceman(*words, "--map", "body=").status == 0
+    assert len(read_capture(tmp_path / "out.csv")) == len(drive())
+    write_capture(replace(read_capture(both), attack=None), both)
+    run = iceman("evaluate", files / "car.iceman", both, "--map", "can0=", "--json")
+    assert json.loads(run.out)["rows"] == 50
 
 
 def test_only_incidents_that_no_attack_explains_are_false():
