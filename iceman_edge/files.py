@@ -11,6 +11,11 @@ StrPath = str | os.PathLike[str]
 _drafts: set[Path] = set()
 
 
+def is_regular(path: StrPath) -> bool:
+    """Whether an input can be read twice. "-" is standard input, whatever the folder holds."""
+    return os.fspath(path) != "-" and Path(path).is_file()
+
+
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a draft that replaces `path` only if the block ends without an error."""

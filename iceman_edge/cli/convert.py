@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         metavar="OUT",
         required=True,
+        stdout=True,
         help=f"{', '.join(SUFFIXES)}, with or without .gz; - prints a candump log",
     )
     add_read_arguments(parser)

@@ -60,7 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     one = action("scan", "give each flow a level", "net.neural today.csv --levels levels.csv")
-    add_output(one, LEVELS, "--levels", help="write each flow's level and class as CSV")
+    add_output(
+        one, LEVELS, "--levels", stdout=True, help="write each flow's level and class as CSV"
+    )
     add_output(one, REPORT, "--html", help="write a report")
     one.add_argument(
         "--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged"

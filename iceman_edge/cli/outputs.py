@@ -11,16 +11,23 @@ _STDIN = 0
 
 
 def add_output(
-    parser: argparse.ArgumentParser, kind: Kind | None, *flags: str, **options: Any
+    parser: argparse.ArgumentParser,
+    kind: Kind | None,
+    *flags: str,
+    stdout: bool = False,
+    **options: Any,
 ) -> None:
-    """Without a `kind` it is a folder, whose files the command shows to `args.guard` itself."""
+    """Without a `kind` it is a folder, whose files the command shows to `args.guard` itself.
+
+    `stdout` says that the command takes "-" for standard output.
+    """
     action = parser.add_argument(*flags, **{"metavar": "FILE" if kind else "DIR", **options})
     if not (outputs := parser.get_default("outputs")):
         parser.set_defaults(outputs=(outputs := {}), parser=parser)
         parser.add_argument(
             "--force", action="store_true", help="replace a file that Iceman did not write"
         )
-    outputs[action] = kind
+    outputs[action] = kind, stdout
 
 
 def check_outputs(args: argparse.Namespace) -> None:
@@ -35,9 +42,12 @@ def check_outputs(args: argparse.Namespace) -> None:
             inputs += [item for item in values if isinstance(item, str | Path)]
     args.guard = Guard(inputs, args.force)
     taken: dict[Path, str] = {}
-    for action, kind in args.outputs.items():
-        if kind and (path := getattr(args, action.dest)) is not None:
+    for action, (kind, stdout) in args.outputs.items():
+        path, flag = getattr(args, action.dest), action.option_strings[-1]
+        if str(path) == "-":
+            if not stdout:
+                raise InputError(f"{flag} needs a name, and cannot be standard output")
+        elif kind and path is not None:
             args.guard.check(path, kind)
-            flag = action.option_strings[-1]
             if (other := taken.setdefault(Path(path).resolve(), flag)) != flag:
                 raise InputError(f"{path}: {other} and {flag} need different files")

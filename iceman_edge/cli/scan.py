@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("detector", metavar="DETECTOR")
     add("captures", nargs="+", metavar="CAPTURE", help="a file, or - for candump lines on stdin")
-    add_output(parser, LEVELS, "--levels", help="write each frame's level as CSV")
+    add_output(parser, LEVELS, "--levels", stdout=True, help="write each frame's level as CSV")
     add_output(parser, REPORT, "--html", help="write a report as one page")
     add("--fail-on-alert", action="store_true", help="exit with status 1 if anything is flagged")
     add("--continuous", action="store_true", help="the files are pieces of one log, oldest first")

@@ -15,7 +15,7 @@ import numpy as np
 
 from iceman_edge.ensemble.tables import require
 from iceman_edge.errors import InputError
-from iceman_edge.files import StrPath
+from iceman_edge.files import StrPath, is_regular
 
 MAGIC = b"\x89ICEMAN\n"
 VERSION = 2
@@ -44,7 +44,7 @@ def version_of(content: bytes) -> int:
 
 
 def is_detector_file(path: StrPath) -> bool:
-    if not Path(path).is_file():
+    if not is_regular(path):
         return False
     with Path(path).open("rb") as stream:
         return stream.read(len(MAGIC)) == MAGIC

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from iceman_edge.captures.reader import holds_frames
 from iceman_edge.captures.sheet import lines_of, text_cell
 from iceman_edge.captures.source import open_output, open_source, quote, take_head
 from iceman_edge.errors import InputError
-from iceman_edge.files import StrPath
+from iceman_edge.files import StrPath, is_regular
 from iceman_edge.flows.forks import uses_polars
 from iceman_edge.flows.sheet import find_flow_sheet, looks_like_flows
 
@@ -83,7 +82,7 @@ class FlowTable:
 
 def is_flow_table(path: StrPath, options: ReadOptions = DEFAULTS) -> bool:
     """Whether a file is a table, and not one of frames. A pipe is never taken for one."""
-    if not Path(path).is_file() or options.id_column or options.data_columns:
+    if not is_regular(path) or options.id_column or options.data_columns:
         return False
     with open_source(path) as source:
         if source.binary_format():

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import can
 import numpy as np
@@ -17,6 +16,7 @@ from iceman_edge.alerts.wording import counted
 from iceman_edge.captures import ReadOptions, read_batches
 from iceman_edge.captures.messages import to_messages
 from iceman_edge.errors import InputError
+from iceman_edge.files import is_regular
 from iceman_edge.frames import FD, Frames
 from iceman_edge.gateway.buses import BusSettings, cause, check_map
 from iceman_edge.gateway.filters import Filters
@@ -110,9 +110,7 @@ def require_virtual(buses: Sequence[BusSettings]) -> None:
 
 
 def replay_capture(path: str, options: ReadOptions, routes: Routes, schedule: Schedule) -> Report:
-    # A pipe can be read only once.
-    rereadable = path != "-" and Path(path).is_file()
-    total = routes.survey(read_batches(path, options)) if rereadable else None
+    total = routes.survey(read_batches(path, options)) if is_regular(path) else None
     with progress("Sending", total) as advance:
         return _replay(read_batches(path, options), routes, schedule, advance)
 

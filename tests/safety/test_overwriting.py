@@ -1,6 +1,8 @@
 """No command destroys a file, and each can be run twice."""
 
+import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -50,6 +52,26 @@ def refusal(iceman, line):
     before, run = contents(), iceman(*shlex.split(line))
     assert (run.status, run.err.count("\n"), contents() == before) == (2, 1, True)
     return run.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [line for line in COMMANDS_THAT_WRITE if not re.match("convert|.*scan.*--levels", line)],
+)
+def test_a_dash_never_becomes_a_file(iceman, line):
+    assert "cannot be standard output" in refusal(iceman, line.format("-"))
+
+
+def test_a_file_called_dash_is_not_taken_for_a_stream(iceman, monkeypatch):
+    Path("-").write_text(OWN)
+    log = Path("drive.log").read_text()
+    assert iceman("convert", "drive.log", "-o", "-").out == log
+    reader, writer = os.pipe()
+    os.write(writer, log.encode())
+    os.close(writer)
+    with os.fdopen(reader) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert json.loads(iceman("inspect", "-", "--json").out)["frames"] == log.count("\n")
 
 
 @pytest.mark.parametrize("line", COMMANDS_THAT_WRITE)
