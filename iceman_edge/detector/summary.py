@@ -221,7 +221,7 @@ def _proof(summary: dict[str, Any], features: Features) -> list[tuple[str, str]]
         like = f", like a clean {noun} with {clean}" * bool(clean)
         conflicts[f"{attack or 'nothing unusual'}{like}"] += conflict["rows"]
     texts = [
-        f"The commonest attack {noun}s that can be made to pass for clean, by their signs:"
+        f"The commonest attack {noun}s that can be made to pass for clean, by their features:"
     ] * bool(conflicts)
     for words, count in conflicts.most_common(_CONFLICTS_SHOWN):
         texts += wrap(f"{count:>7,}  {words}", _TEXT_WIDTH, subsequent_indent=" " * 9)

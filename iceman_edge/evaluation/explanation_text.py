@@ -39,7 +39,9 @@ def _whole(result: dict[str, Any]) -> list[str]:
     ]
     if incidents := result["incidents"]:
         total = result["incident_count"]
-        which = "Incidents" if len(incidents) == total else f"The largest of {total:,} incidents"
+        which = "Incidents"
+        if len(incidents) < total:
+            which = f"{total:,} incidents: the largest, with repeats on one line"
         caption = f"{which}. --incident N explains one, and says what clears it if it was fine."
         rows = [
             [str(i["number"]), str(i["level"]), i["reason"] + bracketed(i["remarks"])]

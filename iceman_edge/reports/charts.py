@@ -162,6 +162,10 @@ def level_text(level: int) -> str:
 def _region_table(region: dict[str, Any], level: int, noun: str) -> Table:
     known = "attack" if level == EVASION else f"clean {noun}"
     features = region["features"]
+    if region["kind"] == "box" and not region["known_rows"]:
+        caption = f"It lies in region {region['number']}, whose limits are fixed, and not learned."
+        raised = [[f["name"], f["value"], f["span"]] for f in features if f["value"] != "0"]
+        return Table(caption, ["feature", f"this {noun}", "region"], raised)
     if region["kind"] == "box":
         caption = (
             f"It lies in region {region['number']}, which covers small changes to "

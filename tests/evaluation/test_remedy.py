@@ -306,6 +306,8 @@ def test_a_workshop_is_explained_as_it_was_scanned(iceman, tmp_path):
     case = json.loads(bench.explained({"number": 1}, "--workshop", "--json"))["incident"]["case"]
     raised = [feature["name"] for feature in case["features"] if feature["value"] != "0"]
     assert (case["level"], raised) == (3, ["tester"])
+    text = bench.explained({"number": 1}, "--workshop")
+    assert ("limits are fixed" in text, "known clean" in text) == (True, False)
 
 
 def test_a_pipe_is_explained_like_a_file(iceman, tmp_path):
