@@ -9,6 +9,7 @@ import numpy as np
 from iceman_edge.budgets.settings import EXTENDED_KEY
 from iceman_edge.checks import permits, sessions
 from iceman_edge.checks.registry import rows_of
+from iceman_edge.checks.signals.catalogue import Followed
 from iceman_edge.checks.wording import duration
 from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.summary import summarize
@@ -46,6 +47,7 @@ def differences(old: Detector, new: Detector) -> list[Change]:
     if old.features.profile and new.features.profile:
         changes += _messages((old.features.profile, new.features.profile), before, after)
         changes += _permissions(old.features.profile, new.features.profile)
+        changes += _signal_habits(old.features.profile, new.features.profile)
         changes += _signals(before["signals"], after["signals"])
     return sorted(changes, key=lambda change: list(_HEADINGS).index(change.effect))
 
@@ -203,6 +205,27 @@ def _decided(profile: Profile) -> dict[tuple[str, str], str]:
     tables = sorted(profile.policy.items(), key=lambda item: _KINDS.index(item[0].casefold()))
     lines = policy_lines(dict(tables))
     return {("Policy", line): effect for line, effect in zip(lines, effects, strict=False)}
+
+
+def _signal_habits(old: Profile, new: Profile) -> Iterator[Change]:
+    """Of signals whose range or rate both check."""
+
+    def by_place(profile: Profile) -> dict[tuple[Any, ...], Followed]:
+        signals = (Followed(profile, row) for row in range(len(profile.tables.signals)))
+        return {(s.message, s.bits, s.signal.page): s for s in signals}
+
+    before, old_number = by_place(old), {now: was for was, now in new.shared_with(old).tolist()}
+    for (message, *place), now in by_place(new).items():
+        if not (was := before.get((old_number.get(message), *place))):
+            continue
+        for effect, wide, narrow, steps in (
+            (LOOSER, now.signal, was.signal, "now passes larger steps"),
+            (STRICTER, was.signal, now.signal, "no longer passes such large steps"),
+        ):
+            if wide.margin > _NOTABLE * narrow.margin > 0:
+                yield Change(effect, now.name, f"its range is now {now.usual}; was {was.usual}")
+            if wide.slope + wide.step > _NOTABLE * (narrow.slope + narrow.step) > 0:
+                yield Change(effect, now.name, steps)
 
 
 def _signals(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Iterator[Change]:

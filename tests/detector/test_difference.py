@@ -1,9 +1,11 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from iceman_edge import Budget
+from iceman_edge.checks.signals.catalogue import Followed
 from iceman_edge.detector.difference import differences, format_differences
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.policy.applying import with_policy
@@ -92,6 +94,23 @@ def test_testers_senders_and_the_policy():
         "  Policy: now [id.0x260] max_rate = 30",
         "  Policy: no longer [id.0x5B7] max_rate = 10",
     ]
+
+
+def test_a_signal_with_a_wider_range_or_rate():
+    profile = detector().features.profile
+    signals = profile.tables.signals.copy()
+    row = int(np.flatnonzero((signals["margin"] > 0) & (signals["slope"] > 0))[0])
+    signals["high"][row] += signals["margin"][row]
+    for column in ("margin", "slope", "step"):
+        signals[column][row] *= 2
+    wider = replace(profile, tables=profile.tables._replace(signals=signals))
+    new = replace(detector(), features=BusFeatures(wider))
+    was, now = Followed(profile, row), Followed(wider, row)
+    assert set(differences(detector(), new)) >= {
+        ("looser", now.name, f"its range is now {now.usual}; was {was.usual}"),
+        ("looser", now.name, "now passes larger steps"),
+    }
+    assert {change.effect for change in differences(new, detector())} == {"stricter"}
 
 
 def test_a_signal_that_lost_its_checks():

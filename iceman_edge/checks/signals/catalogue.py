@@ -120,6 +120,12 @@ class Followed(Listed):
         return f"{text} {self.unit}".rstrip() if with_unit else text
 
     @property
+    def usual(self) -> str:
+        """Its range in training."""
+        low, high = sorted(map(self.value, (self.signal.low, self.signal.high)))
+        return f"{self.spell(low, with_unit=False)} to {self.spell(high, with_unit=False)}"
+
+    @property
     def bits(self) -> tuple[int, ...]:
         """Those of its reading."""
         return (self.field.bits + self.field.spare)[self.signal.dropped :][

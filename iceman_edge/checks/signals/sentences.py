@@ -48,8 +48,7 @@ def describe(seen: Sighting) -> list[str]:
         return [f"{subject} jumped from {bare(frame.signal_before)} to {said}"]
     if not frame.signal_range:
         return []
-    ends = sorted((signal.signal.low, signal.signal.high), key=signal.value)
-    return [f"{subject} says {said}, far outside its usual {bare(ends[0])} to {bare(ends[1])}"]
+    return [f"{subject} says {said}, far outside its usual {signal.usual}"]
 
 
 def why_off(tables: Tables) -> np.ndarray:
