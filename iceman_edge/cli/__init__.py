@@ -47,6 +47,12 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="iceman", description="Intrusion detection for CAN buses, hardened against evasion."
     )
+    if chosen == "--version":
+        from importlib.metadata import version  # slow to import
+
+        parser.add_argument("--version", action="version", version=version("iceman-edge"))
+    else:
+        parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(

@@ -85,7 +85,8 @@ def bus_settings(args: argparse.Namespace) -> list[BusSettings]:
     try:
         config: dict[str, Any] = dict(load_config(config=given))
     except can.CanInterfaceNotImplementedError as error:
-        raise InputError(f"{error}: choose one with -i or CAN_INTERFACE") from error
+        problem = "no interface was given" if '"None"' in str(error) else str(error)
+        raise InputError(f"{problem}: choose one with -i or CAN_INTERFACE") from error
     except Exception as error:  # The files are read by configparser, and CAN_CONFIG by json.
         raise InputError(f"python-can's configuration: {error}") from error
     if args.timing and "timing" not in config:

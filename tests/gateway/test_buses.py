@@ -44,7 +44,7 @@ def test_timing_is_python_cans():
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        ("-c can0", "-i or CAN_INTERFACE"),
+        ("-c can0", "no interface was given: choose one with -i or CAN_INTERFACE"),
         ("-i socketcan", "-c or CAN_CHANNEL"),
         ("-i virtual -c a,a", "each channel once"),
         ("-i virtual -c a,", "each channel once"),

@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 from importlib import import_module
+from importlib.metadata import version
 
 import pytest
 
@@ -16,6 +17,12 @@ def test_help_gives_an_example_that_parses(name, capsys):
     assert (stop.value.code, example in capsys.readouterr().out) == (0, True)
     for line in example.splitlines():
         assert cli._parser(name).parse_args(shlex.split(line.split("&&")[0])[1:]).command == name
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["--version"])
+    assert capsys.readouterr().out == f"{version('iceman-edge')}\n"
 
 
 def test_the_demo_does_the_whole_job(iceman, tmp_path):
