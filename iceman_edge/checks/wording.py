@@ -50,6 +50,12 @@ def duration(microseconds: int) -> str:
     return f"{float(f'{microseconds / 1e3:.3g}'):g} ms"
 
 
+def selected(signals: Sequence[Signal], selector: int, mask: int) -> list[Signal]:
+    """Those that a frame carries, by the byte that holds its multiplexer under `mask`."""
+    page = (selector & mask) // max(mask & -mask, 1)
+    return [s for s in signals if not (mask and s.mux_values) or page in s.mux_values]
+
+
 class Sighting(NamedTuple):
     """A frame as it was measured. `frame` and `message` are `plain`; an unknown ID has None."""
 
@@ -60,14 +66,9 @@ class Sighting(NamedTuple):
 
     def places(self, places: Sequence[int]) -> str:
         """Bytes of the payload, and the signals in them."""
-        mask = self.message.mux_mask
-        page = (self.payload[self.message.mux_byte] & mask) // max(mask & -mask, 1)
-        names = [
-            signal.name
-            for signal in self.bus.signals[self.frame.message]
-            if any(map(signal.covers, places))
-            and (not signal.mux_values or not mask or page in signal.mux_values)
-        ]
+        selector, mask = self.payload[self.message.mux_byte], self.message.mux_mask
+        carried = selected(self.bus.signals[self.frame.message], selector, mask)
+        names = [signal.name for signal in carried if any(map(signal.covers, places))]
         text = f"byte{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
         more = ", ..." * (len(names) > _MOST_NAMED)
         return f"{text} ({', '.join(names[:_MOST_NAMED])}{more})" if names else text

@@ -7,6 +7,7 @@ import numpy as np
 
 from iceman_edge.checks import checksum, comparisons
 from iceman_edge.checks.check import NO_MESSAGE
+from iceman_edge.checks.wording import selected
 from iceman_edge.dbc.database import Database, Signal
 from iceman_edge.detector.features import Features
 from iceman_edge.evaluation.cases import Case, Past
@@ -78,8 +79,7 @@ class Namer:
             byte, mask = profile.tables.messages[["mux_byte", "mux_mask"]][past.message].item()
         else:
             return "", []
-        page = (int(frame.payload(FD_BYTES)[0, byte]) & mask) // max(mask & -mask, 1)
-        return name, [s for s in signals if not (mask and s.mux_values) or page in s.mux_values]
+        return name, selected(signals, int(frame.payload(FD_BYTES)[0, byte]), mask)
 
     def _habits(self, at: int, value: int, past: Past | None) -> dict[str, Any]:
         if not (self._profile and past and past.record["tracked"]):
