@@ -218,7 +218,7 @@ def _proof(summary: dict[str, Any], features: Features) -> list[tuple[str, str]]
     conflicts: Counter[str] = Counter()
     for conflict in summary["hardening"].get("conflicts", []):
         attack, clean = (_row(conflict[side], features) for side in ("attack", "clean"))
-        like = f", like a clean {noun} with {clean}" * bool(clean)
+        like = f" (the clean {noun}: {clean})" * bool(clean)
         conflicts[f"{attack or 'nothing unusual'}{like}"] += conflict["rows"]
     texts = [
         f"The commonest attack {noun}s that can be made to pass for clean, by their features:"
