@@ -67,6 +67,27 @@ def test_single_messages_give_the_incidents_of_one_batch(detector, drive, seen, 
     assert sorted(got, key=str) == sorted(wanted, key=str)
 
 
+def test_a_notifiers_error_takes_the_channel_down_until_the_next_message(detector, drive, seen):
+    listener, messages = Listener(detector, on_health=seen.write, silence=600), to_messages(drive)
+    listener(next(messages))
+    listener.on_error(can.CanOperationError("unplugged"))
+    with pytest.raises(NotImplementedError):
+        listener.on_error(ValueError())
+    listener(next(messages))
+    listener.stop()
+    assert seen.actions() == ["interface_down", "interface_up"]
+
+
+def test_a_slow_bus_is_scored_frame_by_frame(detector, drive, monkeypatch):
+    slow = drive[drive.id == vehicle.GEARBOX]
+    listener, (first, *rest) = Listener(detector, silence=600), to_messages(slow)
+    listener(first)
+    levels = detector.score(slow)[1:].tolist()
+    monkeypatch.delattr("iceman_edge.detector.monitor.Monitor.process")
+    assert [listener.score(message) for message in rest] == levels
+    listener.stop()
+
+
 def test_a_quiet_bus_is_noticed_without_a_message(detector, drive, seen):
     listener = Listener(detector, on_health=seen.write, silence=0.01)
     listener(next(to_messages(drive)))
