@@ -58,7 +58,7 @@ class Channel:
         """Take a batch of this channel's frames."""
         with self._lock:
             count = len(frames)
-            done = self._score_few(frames) if count <= _FEW and not self._filters else 0
+            done = self._score_few(frames) if count <= _FEW else 0
             if done:
                 if done == count:
                     return
@@ -114,21 +114,25 @@ class Channel:
 
     def _score_few(self, frames: Frames) -> int:
         """Take frames up to the first that is not ordinary, and return their number."""
-        levels: list[int] = []
+        passes = self._filters.passes(frames).tolist() if self._filters else [True] * len(frames)
+        levels, done = list[int](), 0
         for row in range(len(frames) * frames.timed):
             header = frames.time.item(row), frames.flags.item(row), frames.id.item(row)
-            level = self._score_one(*header, bytearray(frames.data[row, : frames.length.item(row)]))
-            if level is None:
+            data = bytearray(frames.data[row, : frames.length.item(row)])
+            if (level := self._score_one(*header, data, passes[row])) is None:
                 break
-            levels.append(level)
+            levels, done = levels + [level] * passes[row], row + 1
         if levels:
             self._levels = np.array(levels, np.uint8)
             if self.emits_frames:
                 whole = len(levels) == len(frames)
-                self._emit(Scored(frames if whole else frames[: len(levels)], self._levels))
-        return len(levels)
+                kept = frames if whole else frames[np.flatnonzero(passes[:done])]
+                self._emit(Scored(kept, self._levels))
+        return done
 
-    def _score_one(self, time: int, flags: int, identifier: int, data: bytearray) -> int | None:
+    def _score_one(
+        self, time: int, flags: int, identifier: int, data: bytearray, passes: bool = True
+    ) -> int | None:
         """None for a frame that is not ordinary, and so was not taken."""
         clock, counts, length = self._clock, self.counts, len(data)
         if (
@@ -146,12 +150,16 @@ class Channel:
             shortest, longest = clock.usual_gaps()
             if clock.awaited_step or not shortest <= gap <= longest:
                 return None
-        update = self._monitor.process_one(counts.channel, time, flags, identifier, length, data)
-        level = update.levels.item() if update else BENIGN
+        if passes:
+            name = counts.channel
+            update = self._monitor.process_one(name, time, flags, identifier, length, data)
+            level = update.levels.item() if update else BENIGN
+            self._totals[level] += 1
+        else:
+            update, level = self._monitor.tick(time), BENIGN
         clock.last = time
         clock.heard = self._alive = monotonic()
         counts.frames += 1
-        self._totals[level] += 1
         if update:
             self._publish(update)
         self._throttle.release()

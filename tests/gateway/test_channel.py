@@ -185,6 +185,23 @@ def test_filtered_frames_are_received_but_not_scored(detector, attacked, seen):
     assert channel.counts.frames == len(attacked) == len(seen.levels()) + 20
 
 
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_a_filter_gives_the_same_whatever_the_batches(detector, attacked, size):
+    def watched(size):
+        seen = Recorder()
+        channel = Channel("can0", detector, {}, seen.write, Filters(["0B4~7FF"]), silence=600)
+        for start in range(0, len(attacked), size):
+            channel.process(attacked[start : start + size])
+        channel.finish()
+        ids = [item.frames.id for item in seen.items if isinstance(item, Scored)]
+        closed = [alert.incident.as_dict() for alert in seen.alerts(opened=False)]
+        return np.concatenate(ids).tolist(), seen.levels(), closed, channel.counts.as_dict()
+
+    whole = watched(len(attacked))
+    assert (0x0B4 in whole[0], len(whole[2])) == (False, 1)
+    assert watched(size) == whole
+
+
 def test_a_flapping_fault_is_a_trickle_that_loses_nothing(seen):
     seconds = [1000.0]
     throttle = Throttle(seen.write, lambda: seconds[0])
