@@ -75,14 +75,19 @@ def _varies_within(payloads: np.ndarray, pages: np.ndarray) -> np.ndarray:
 def _find(before: np.ndarray, after: np.ndarray) -> tuple[int, ...]:
     """The columns for the field that counts best. A logger may lose or repeat a frame at times."""
     found: list[tuple[float, tuple[int, ...]]] = [(np.inf, (0,) * len(_COLUMNS))]
-    changed = (before != after).any(axis=1)
+    flips = np.ascontiguousarray((before ^ after).T)
+    changed = flips.any(axis=0)
     if len(before) >= _LEAST_COUNTS and changed.mean() >= 1 - _REPEATED_SHARE:
-        before, after = before[changed], after[changed]
-        restless = np.flatnonzero((before != after).all(axis=0)).tolist()
+        restless = [byte for byte, own in enumerate(flips) if own[changed].all()]
+        # Of each: the ways in which it changed, and its values before and after.
+        ways = {byte: np.flatnonzero(np.bincount(flips[byte][changed])) for byte in restless}
+        values = {byte: [p[:, byte][changed] for p in (before, after)] for byte in restless}
         for (shift, bits), byte in product(_FIELDS, restless):
             mask = (1 << bits) - 1
-            old, new = ((p[:, byte] >> shift & mask).astype(np.int16) for p in (before, after))
-            if (old != new).all() and (fit := _fit(old, new, mask)):
+            if not (ways[byte] >> shift & mask).all():
+                continue
+            old, new = ((own >> shift & mask).astype(np.int16) for own in values[byte])
+            if fit := _fit(old, new, mask):
                 found.append((fit[0], (byte, shift, mask, *fit[1:])))
                 if not fit[0]:
                     break
@@ -98,15 +103,15 @@ def _fit(old: np.ndarray, new: np.ndarray, mask: int) -> tuple[float, int, int] 
     # AUTOSAR's first end-to-end profile skips the highest value, and an index ends anywhere.
     index = int(old.max()) + 1
     ends = mask // 2 < index < mask and len(old) >= _LEAST_ROUNDS * index
-    for modulus in (mask + 1, mask, *[index] * ends) if old.min() == 0 else ():
-        moves = (new - old) % modulus
+    if old.min() == 0 and (index >= mask or ends):
+        moves = (new - old) % index
         step = int(np.median(moves[:_LEAST_COUNTS]))
         wrong = moves != step
-        lost = np.isin(moves[wrong], np.array([2, 3]) * step % modulus).all()
-        rare = wrong.mean() <= _LOST_SHARE and (wrong[1:] & wrong[:-1]).mean() <= _LOST_SHARE**2
-        if step and old.max() == modulus - 1 and lost and rare:
-            return None if 1 < step == modulus - 1 else (wrong.mean() + (step != 1), step, modulus)
-    short = len(np.unique(old)) <= min(len(old) // 4, _LONGEST_CYCLE)
+        share = np.count_nonzero(wrong) / len(wrong)
+        rare = share <= _LOST_SHARE and (wrong[1:] & wrong[:-1]).mean() <= _LOST_SHARE**2
+        if step and rare and np.isin(moves[wrong], np.array([2, 3]) * step % index).all():
+            return None if 1 < step == index - 1 else (share + (step != 1), step, index)
+    short = np.count_nonzero(np.bincount(old)) <= min(len(old) // 4, _LONGEST_CYCLE)
     return (3, 0, 0) if short and is_cycle(old, _CYCLE_SHARE) else None
 
 

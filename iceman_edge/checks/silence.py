@@ -80,7 +80,8 @@ def learn(tables: Draft, traffic: Traffic) -> None:
 
 def _cells_of(traffic: Traffic, message: int, cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     sent = traffic.messages[message]
-    return np.unique((cells[sent.rows] + offsets[sent.stretch])[traffic.timed[sent.stretch]])
+    heard = (cells[sent.rows] + offsets[sent.stretch])[traffic.timed[sent.stretch]]
+    return heard[np.diff(heard, prepend=-1) != 0]
 
 
 def _last_heard(heard: np.ndarray, count: int) -> np.ndarray:
