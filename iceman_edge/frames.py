@@ -46,7 +46,7 @@ class Frames:
 
     def __getitem__(self, rows: slice | NDArray[np.bool_] | NDArray[np.integer]) -> "Frames":
         """The frames that a slice, a mask or an array of indices selects."""
-        columns = {name: np.ascontiguousarray(column[rows]) for name, column in self._columns()}
+        columns = {name: _selected(column, rows) for name, column in self._columns()}
         return replace(self, **columns)  # type: ignore[arg-type]
 
     @property
@@ -115,6 +115,15 @@ class Frames:
         """The data and remote frames."""
         errors = (self.flags & ERROR) != 0
         return self[~errors] if errors.any() else self
+
+
+def _selected(column: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    """`column[rows]`, which is slow to copy short rows."""
+    if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu":
+        return column.take(rows, axis=0)
+    if isinstance(rows, np.ndarray) and column.ndim > 1 and rows.shape == column.shape[:1]:
+        return column.compress(rows, axis=0)
+    return np.ascontiguousarray(column[rows])
 
 
 def format_id(identifier: int, extended: bool) -> str:
