@@ -183,7 +183,7 @@ def _send(
     tables, state, _, records = borrowed(bus)
     time, channel, flags, identifier, length = header
     moved = (time + shift, channel, flags, identifier, length)
-    tracker.begin(records[0], records.view(np.int32), index, timed, moved)
+    tracker.begin(records[0], index, timed, moved)
     tracker.screen(tables, state, records[0], payload)
     tracker.follow(tables, state, records[0], payload)
 

@@ -92,7 +92,7 @@ def _bound_all(
         header = (time[i], channel[i], flags[i], ids[i], length[i])
         payloads = (data[0][i], data[1][i])
         for side in range(2):
-            begin(frames[side], words[side], index, timed, header)
+            begin(frames[side], index, timed, header)
             tracker.screen(own_tables, own_states[side], frames[side], payloads[side])
             frames[side].shift, frames[side].blur = shifts[side][i], blur[side, i]
         if frames[0].tracked:

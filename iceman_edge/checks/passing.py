@@ -1,14 +1,14 @@
-"""Two ways to hand arrays to a kernel for less than numba usually charges."""
+"""Ways to hand arrays to a kernel for less than numba usually charges."""
 
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate
 from numba.experimental import structref
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numba.extending import intrinsic
 
 from iceman_edge.jit import kernel
+from iceman_edge.jit.tables import Reference
 
 _TUPLES: Any = (types.Tuple, types.UniTuple)
 
@@ -32,41 +32,9 @@ def parcel(content: tuple) -> Parcel:
     return Parcel(content)
 
 
-class _Reference(types.Type):
-    """The address of a named tuple, which numba would hand to each helper word by word."""
-
-    def __init__(self, target: Any) -> None:
-        super().__init__(f"&{target.instance_class.__name__}#{target._code}")
-        self.target = target
-
-    @property
-    def key(self) -> Any:
-        return self.target
-
-
-@register_model(_Reference)
-class _ReferenceModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Reference) -> None:
-        super().__init__(manager, kind, cgutils.voidptr_t)
-
-
-@infer_getattr
-class _ReferenceFields(AttributeTemplate):
-    key = _Reference
-
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:  # type: ignore[override]
-        return dict(zip(kind.target.fields, kind.target, strict=True)).get(name)
-
-
-@lower_getattr_generic(_Reference)
-def _field(context: Any, builder: Any, kind: _Reference, value: Any, name: str) -> Any:
-    whole = builder.bitcast(value, context.get_value_type(kind.target).as_pointer())
-    return builder.load(cgutils.gep_inbounds(builder, whole, 0, kind.target.fields.index(name)))
-
-
 def _lent(kind: Any) -> Any:
     if isinstance(kind, types.BaseNamedTuple):
-        return _Reference(kind)
+        return Reference(kind)
     return types.Tuple([*map(_lent, kind.types)]) if isinstance(kind, _TUPLES) else kind
 
 
@@ -77,7 +45,7 @@ def _borrowed(typing: Any, kind: Any) -> Any:
             model = context.data_model_manager[kind]
             owner = model.get(builder, value, "meminfo")
             return model.set(builder, value, owner.type(None), "meminfo")
-        if isinstance(kind, _Reference):
+        if isinstance(kind, Reference):
             return value
         parts = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
         stripped = [strip(context, builder, *part) for part in parts]

@@ -10,7 +10,7 @@ from iceman_edge.checks.check import Frame, Payload, State, Tables, fixed
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.checks.registry import CHECKS, FEATURES, FRAME
 from iceman_edge.frames import Frames
-from iceman_edge.jit import inline, inner, kernel
+from iceman_edge.jit import inline, inner, kernel, records
 
 # Time, channel, flags, ID and length: of one frame, and as columns.
 Header = tuple[int, int, int, int, int]
@@ -44,10 +44,9 @@ def words_of(frames: np.ndarray) -> np.ndarray:
 
 
 @inline
-def begin(frame: Frame, words: np.ndarray, index: int, timed: bool, header: Header) -> None:
-    """Make a record, whose memory `words` is, that of a new frame of message `index`."""
-    for at in range(len(words)):
-        words[at] = 0
+def begin(frame: Frame, index: int, timed: bool, header: Header) -> None:
+    """Make a record that of a new frame of message `index`."""
+    records.clear(frame)
     frame.time, frame.channel, frame.flags, frame.id, frame.length = header
     frame.message, frame.timed = index, timed
 
@@ -76,15 +75,15 @@ class Tracker:
     ) -> np.ndarray:
         """A row for each frame: its features, and then some of its notes."""
         offsets = [FRAME.fields[name][1] for name in (*FEATURES, *notes)]  # type: ignore[index]
-        return self._run(frames, indices, np.array(offsets) // 4)
+        return self._run(frames, indices, np.array(offsets, np.uint32) // 4)
 
     def records(self, frames: Frames, indices: np.ndarray) -> np.ndarray:
         """Each frame's whole record."""
-        return self._run(frames, indices, np.arange(FRAME.itemsize // 4)).view(FRAME)[:, 0]
+        return self._run(frames, indices, np.arange(FRAME.itemsize // 4, dtype=np.uint32)).view(FRAME)[:, 0]
 
     def raise_peaks(self, frames: Frames, indices: np.ndarray, peaks: np.ndarray) -> None:
         """`peaks` has a frame record for each message, whose notes become the highest met."""
-        self._run(frames, indices, np.arange(0), peaks.view(np.int64).reshape(len(peaks), -1))
+        self._run(frames, indices, np.zeros(0, np.uint32), peaks.view(np.int64).reshape(len(peaks), -1))
 
     def _run(
         self,
@@ -97,9 +96,9 @@ class Tracker:
             (indices, frames.headers, frames.data),
             np.empty((len(frames), len(picks)), np.int32),
         )
-        _track(
-            self._tables, self.state, frames.timed, capture, np.zeros(1, FRAME), picks, rows, peaks
-        )
+        record = np.zeros(1, FRAME)
+        views = record, record.view(np.int32), record.view(np.int64)[_FIRST_NOTE:]
+        _track(self._tables, self.state, frames.timed, capture, views, picks, rows, peaks)
         return rows
 
 
@@ -109,7 +108,7 @@ def _track(
     state: State,
     timed: bool,
     capture: tuple[np.ndarray, Headers, np.ndarray],
-    record: np.ndarray,
+    views: tuple[np.ndarray, np.ndarray, np.ndarray],
     picks: np.ndarray,
     rows: np.ndarray,
     peaks: np.ndarray,
@@ -117,12 +116,17 @@ def _track(
     own_tables, own_state, (indices, (time, channel, flags, ids, length), data) = borrowed(
         (tables, state, capture)
     )
-    frame, (words, notes) = record[0], borrowed((record.view(np.int32), record.view(np.int64)))
-    for i, index in enumerate(indices):
-        begin(frame, words, index, timed, (time[i], channel[i], flags[i], ids[i], length[i]))
-        screen(own_tables, own_state, frame, data[i])
-        follow(own_tables, own_state, frame, data[i])
-        for at in range(rows.shape[1]):
-            rows[i, at] = words[picks[at]]
-        for at in range(_FIRST_NOTE, peaks.shape[1]):
-            peaks[index, at] = max(peaks[index, at], notes[at])
+    (record, words, notes), own_rows, own_peaks = borrowed((views, rows, peaks))
+    frame = record[0]
+    for i in range(len(indices)):
+        index, payload = indices[i], data[i]
+        begin(frame, index, timed, (time[i], channel[i], flags[i], ids[i], length[i]))
+        screen(own_tables, own_state, frame, payload)
+        follow(own_tables, own_state, frame, payload)
+        row = own_rows[i]
+        for at in range(len(row)):
+            row[at] = words[picks[at]]
+        if len(peaks):
+            highest = own_peaks[index][_FIRST_NOTE:]
+            for at in range(len(notes)):
+                highest[at] = max(highest[at], notes[at])

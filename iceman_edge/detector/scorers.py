@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from iceman_edge.checks import registry, silence, tracker
 from iceman_edge.checks.check import NO_MESSAGE, State
 from iceman_edge.checks.findings import found
-from iceman_edge.checks.loops import keep_scalar
 from iceman_edge.checks.passing import Parcel, borrowed, parcel
 from iceman_edge.checks.registry import FRAME
 from iceman_edge.checks.tracker import Header, Headers, words_of
 from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD_BYTES, Frames, format_id
-from iceman_edge.jit import kernel
+from iceman_edge.jit import kernel, records
 from iceman_edge.levels import ATTACK, EVASION, LIKELY_FALSE_ALARM, NAMES
 from iceman_edge.profile.keys import find_message
 from iceman_edge.profile.profile import Profile
@@ -26,6 +25,7 @@ _ID, _DLC = -1, -2  # Frame features that are not payload bytes.
 _EVENT = len(NAMES)
 _LEVELS = tuple(np.array([level], np.uint8) for level in range(len(NAMES)))
 _NO_EVENTS = np.zeros((0, 4), np.int64)
+_NO_FRAMES = np.zeros(0, FRAME)
 _WORDS, _FEATURES = FRAME.itemsize // 4, len(registry.FEATURES)
 
 
@@ -143,34 +143,26 @@ class BusScorer:
 def _score(
     parts: Parcel, timed: bool, headers: Headers, data: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count, record = len(data), np.empty(1, FRAME)
+    count, frame = len(data), records.scratch(_NO_FRAMES)
     levels, notes = np.empty(count, np.uint8), np.empty((count, _WORDS), np.int32)
     # Each message can stop once without returning, and a frame can add three events of its own.
     events = np.empty((len(parts.content[0].messages) + 3 * count, 4), np.int64)
     tables, directory, program, state = borrowed(parts.content)
     time, channel, flags, ids, length = borrowed(headers)
-    payloads, own_events, words = borrowed((data, events, record.view(np.int32)))
-    frame, flagged, noted = record[0], 0, 0
+    (payloads, own_events, own_notes), flagged, noted = borrowed((data, events, notes)), 0, 0
     usual = zero_level(program)
     for i in range(count):
         index = find_message(directory, channel[i], flags[i], ids[i])
-        tracker.begin(
-            frame, words, index, timed, (time[i], channel[i], flags[i], ids[i], length[i])
-        )
+        tracker.begin(frame, index, timed, (time[i], channel[i], flags[i], ids[i], length[i]))
         tracker.screen(tables, state, frame, payloads[i])
         if timed:
             noted = silence.listen(tables, state, frame, i, own_events, noted)
         tracker.follow(tables, state, frame, payloads[i])
-        unusual = usual
-        for at in range(_FEATURES):
-            keep_scalar()  # A wide load would wait for the narrow stores.
-            unusual |= words[at]
-        levels[i] = level_of(program, words) if unusual else 0
-        if levels[i]:
-            for at in range(_WORDS):
-                notes[flagged, at] = words[at]
-            flagged += 1
-    record[0].time = 0  # What is borrowed lives only as long as its original is used.
+        levels[i] = 0
+        if usual or records.any_word(frame, _FEATURES):
+            records.copy(frame, own_notes[flagged])
+            levels[i] = level_of(program, own_notes[flagged])
+            flagged += levels[i] > 0
     return levels, notes[:flagged], events[:noted]
 
 
