@@ -13,7 +13,6 @@ from numba.extending import (
     models,
     register_model,
 )
-from numba.np.arrayobj import populate_array
 
 
 class Rows(types.Array):
