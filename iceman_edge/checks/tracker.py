@@ -79,11 +79,15 @@ class Tracker:
 
     def records(self, frames: Frames, indices: np.ndarray) -> np.ndarray:
         """Each frame's whole record."""
-        return self._run(frames, indices, np.arange(FRAME.itemsize // 4, dtype=np.uint32)).view(FRAME)[:, 0]
+        return self._run(frames, indices, np.arange(FRAME.itemsize // 4, dtype=np.uint32)).view(
+            FRAME
+        )[:, 0]
 
     def raise_peaks(self, frames: Frames, indices: np.ndarray, peaks: np.ndarray) -> None:
         """`peaks` has a frame record for each message, whose notes become the highest met."""
-        self._run(frames, indices, np.zeros(0, np.uint32), peaks.view(np.int64).reshape(len(peaks), -1))
+        self._run(
+            frames, indices, np.zeros(0, np.uint32), peaks.view(np.int64).reshape(len(peaks), -1)
+        )
 
     def _run(
         self,

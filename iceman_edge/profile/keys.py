@@ -7,10 +7,16 @@ from iceman_edge.checks.check import NO_MESSAGE
 from iceman_edge.frames import EXTENDED, Frames
 from iceman_edge.jit import inline, kernel, wide
 
+_SAMPLE = 1 << 16
+
 
 def key_of(channel: np.ndarray, extended: np.ndarray, identifier: np.ndarray) -> NDArray[np.int64]:
     """One sortable number for a channel, a frame format and an ID."""
-    return channel.astype(np.int64) << 32 | extended.astype(np.int64) << 31 | identifier
+    keys = channel.astype(np.int64)
+    for bits, part in ((1, extended), (31, identifier)):
+        keys <<= bits
+        keys |= part
+    return keys
 
 
 def frame_keys(frames: Frames) -> NDArray[np.int64]:
@@ -23,11 +29,32 @@ def message_keys(messages: np.ndarray) -> NDArray[np.int64]:
 
 def group_rows(keys: np.ndarray) -> dict[int, np.ndarray]:
     """The rows of each distinct key, in their order."""
-    distinct = np.unique(keys)
-    # Sixteen-bit ranks get NumPy's radix sort.
-    ranks = np.searchsorted(distinct, keys).astype(np.min_scalar_type(len(distinct)))
-    groups = np.split(np.argsort(ranks, kind="stable"), np.cumsum(np.bincount(ranks))[:-1])
-    return dict(zip(distinct.tolist(), groups, strict=True))
+    distinct, ranks = _ranked(np.ascontiguousarray(keys, np.int64))
+    ends, rows = np.zeros(len(distinct) + 1, np.intp), np.empty(len(keys), np.intp)
+    _sort(ranks, ends, rows)
+    return dict(zip(distinct.tolist(), np.split(rows, ends[:-2]), strict=True))
+
+
+def _ranked(keys: NDArray[np.int64]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, and each key's place among them. A sample has nearly all of them."""
+    distinct, ranks = np.unique(keys[:: len(keys) // _SAMPLE + 1]), np.empty(len(keys), np.int32)
+    _find_keys(_directory(distinct), keys, ranks)
+    if len(rare := keys[ranks == NO_MESSAGE]):
+        distinct = np.union1d(distinct, rare)
+        _find_keys(_directory(distinct), keys, ranks)
+    return distinct, ranks
+
+
+@kernel
+def _sort(ranks: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
+    """Fill `rows` by counting. `places`, of zeros at first, ends as where each rank's rows end."""
+    for row in range(len(ranks)):
+        places[ranks[row] + 1] += 1
+    for rank in range(1, len(places)):
+        places[rank] += places[rank - 1]
+    for row in range(len(ranks)):
+        rows[places[ranks[row]]] = row
+        places[ranks[row]] += 1
 
 
 @inline
@@ -36,9 +63,13 @@ def _bucket(key: int, size: int) -> int:
 
 
 def build_directory(messages: np.ndarray) -> NDArray[np.int64]:
-    """An open-addressed hash table of (key, message) rows, at most an eighth full."""
-    directory = np.full((8 << len(messages).bit_length(), 2), NO_MESSAGE, np.int64)
-    _fill(directory, message_keys(messages))
+    return _directory(message_keys(messages))
+
+
+def _directory(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """An open-addressed hash table of (key, its place) rows, at most an eighth full."""
+    directory = np.full((8 << len(keys).bit_length(), 2), NO_MESSAGE, np.int64)
+    _fill(directory, keys)
     return directory
 
 
@@ -52,12 +83,22 @@ def _fill(directory: np.ndarray, keys: np.ndarray) -> None:
 
 
 @inline
-def find_message(directory: np.ndarray, channel: int, flags: int, identifier: int) -> int:
-    key = wide(channel) << 32 | wide(flags & EXTENDED) << 31 | wide(identifier)
+def _find(directory: np.ndarray, key: int) -> int:
     at = _bucket(key, len(directory))
     while directory[at, 0] != key and directory[at, 1] != NO_MESSAGE:
         at = (at + 1) & (len(directory) - 1)
     return directory[at, 1]
+
+
+@kernel
+def _find_keys(directory: np.ndarray, keys: np.ndarray, found: np.ndarray) -> None:
+    for i in range(len(keys)):
+        found[i] = _find(directory, keys[i])
+
+
+@inline
+def find_message(directory: np.ndarray, channel: int, flags: int, identifier: int) -> int:
+    return _find(directory, wide(channel) << 32 | wide(flags & EXTENDED) << 31 | wide(identifier))
 
 
 @kernel

@@ -77,11 +77,12 @@ def _gather(
         rows = rows_of.pop(key)
         indices[rows], remote = index, frames.flags[rows] & REMOTE != 0
         rows = rows[~remote]
-        own, declared = frames[rows], _declared(dbc, key)
-        width = int(own.length.max()) if len(own) else declared.length if declared else 0
+        length, declared = frames.length[rows], _declared(dbc, key)
+        width = int(length.max()) if len(rows) else declared.length if declared else 0
         width = max(width, widths.get(key, 0))
-        data = np.ascontiguousarray(own.payload(width)[:, :width])
-        sent = (own.time, stretch_of[rows], own.length, data, bool(remote.any()), declared)
+        data = frames.data.take(rows, axis=0)[:, :width]
+        data = np.pad(data, ((0, 0), (0, width - data.shape[1])))
+        sent = (frames.time[rows], stretch_of[rows], length, data, bool(remote.any()), declared)
         messages.append(Sent(rows.astype(np.int32), *sent))
     timed = np.array([stretch.timed for stretch in stretches])
     ticks, starts = (

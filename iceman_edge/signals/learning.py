@@ -12,6 +12,7 @@ from iceman_edge.signals.grid import busiest_times, every_time, on_grid
 from iceman_edge.signals.relations import Course, Relation, course_of, fit
 from iceman_edge.signals.series import Series, series_of
 from iceman_edge.signals.streams import Stream, Traffic, streams_of
+from iceman_edge.signals.threads import one_blas_thread
 from iceman_edge.signals.witnesses import (
     find_relations,
     has_sibling,
@@ -65,6 +66,7 @@ class Found(NamedTuple):
     relations: list[Witnessed]
 
 
+@one_blas_thread()
 def learn(traffic: Iterable[Traffic]) -> list[Found]:
     """In the order of the messages."""
     signals = find_series(traffic)

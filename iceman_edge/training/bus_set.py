@@ -5,7 +5,8 @@ four, so clean rows show the novelty that the finished detector will meet. The l
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,12 @@ from iceman_edge.frames import EXTENDED, Frames
 from iceman_edge.policy.applying import with_policy
 from iceman_edge.policy.policy import Policy
 from iceman_edge.profile.learning import learn_profile
+from iceman_edge.profile.profile import Profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.examples import Examples
+from iceman_edge.signals.threads import one_blas_thread
 from iceman_edge.simulation.synthesis import attacked_samples, lying_samples
-from iceman_edge.training import evidence
+from iceman_edge.training import evidence, memory
 from iceman_edge.training.evidence import Votes
 from iceman_edge.training.fixed_levels import are_excused, are_learned
 from iceman_edge.training.folds import FOLDS, Piece, deal, joined
@@ -47,6 +50,7 @@ LEAST_FRAMES = 500
 _UNKNOWN_ID = FEATURES.index("unknown_id")
 _WARM_UP = 100_000  # frames that the tracker sees before a block of a labelled capture
 _MOVED_CLEAN_SHARE = 0.02
+_LEARNERS = 2  # Each thread holds the frames twice over.
 
 
 class _Fold(NamedTuple):
@@ -57,8 +61,8 @@ class _Fold(NamedTuple):
     made_up: list[Examples]
     real: list[Examples]
 
-    def examples(self) -> Examples:
-        return join([unmoved(self.clean), *self.made_up, *self.real])
+    def examples(self) -> list[Examples]:
+        return [unmoved(self.clean), *self.made_up, *self.real]
 
 
 def bus_set(
@@ -85,27 +89,42 @@ def bus_set(
             "no message of the DBC is in the captures, yet its IDs will pass as known; "
             "is it the DBC of this bus?"
         )
-    folds = []
-    with progress("Learning the bus", FOLDS + 1) as advance:
-        whole = BusFeatures(with_policy(learn_profile(clean, dbc), policy))
-        advance(1)
-        for fold in (dealt := deal([len(frames) for frames in parts])):
-            blocks = _cut(parts, fold)
-            rest = _cut(parts, [piece for other in dealt if other is not fold for piece in other])
-            features = BusFeatures(with_policy(learn_profile(rest, dbc), policy, partial=True))
-            real = _real_attacks(features, captures, fold, budget, random)
-            rows = np.concatenate([features.rows(block) for block in blocks])
+    folds, dealt = [], deal([len(frames) for frames in parts])
+    rests = [
+        _cut(parts, [p for other in dealt if other is not fold for p in other]) for fold in dealt
+    ]
+    with progress("Learning the bus", 2 * FOLDS + 1) as advance:
+        complete, *partial = _profiles([clean, *rests], dbc, advance)
+        whole = BusFeatures(with_policy(complete, policy))
+        for fold, profile in zip(dealt, partial, strict=True):
+            features = BusFeatures(with_policy(profile, policy, partial=True))
+            blocks, real = (
+                _cut(parts, fold),
+                _real_attacks(features, captures, fold, budget, random),
+            )
+            rows = _rows(features, blocks)
             folds.append(
                 _fold(Trial(features, blocks), rows, whole, budget, random, move_clean, real)
             )
             advance(1)
     *early, last = folds
-    training = join([fold.examples() for fold in early])
+    training = join([part for fold in early for part in fold.examples()])
     quiet = QuietTraffic.of(blocks, rows, rows[:, _UNKNOWN_ID] == STRANGER)
     trials = [fold.trial for fold in folds]
     return TrainingSet(
-        whole, training, _lesson(early, training, whole), last.examples(), quiet, trials, True
+        whole, training, _lesson(early, training, whole), join(last.examples()), quiet, trials, True
     )
+
+
+def _profiles(
+    sets: Sequence[Sequence[Frames]], dbc: Database | None, advance: Callable[[float], None]
+) -> Iterator[Profile]:
+    memory.release()
+    with one_blas_thread(), ThreadPoolExecutor(_LEARNERS) as pool:
+        for profile in pool.map(lambda captures: learn_profile(captures, dbc), sets):
+            memory.release()
+            advance(1)
+            yield profile
 
 
 def _fold(
@@ -126,14 +145,20 @@ def _fold(
         *(_attacks(features, s, slice(None), budget, random, move_clean) for s in injected),
         *(_attacks(whole, s, slice(None), budget, random) for s in lying),
     ]
+    unusual, ids = np.flatnonzero(rows.any(axis=1)), np.concatenate([block.id for block in blocks])
     votes = [
-        _real_surprises(features, rows, np.concatenate([block.id for block in blocks])),
+        _real_surprises(features, rows[unusual], ids[unusual]),
         *evidence.surprises(whole, blocks, random),
         *(evidence.bystanders(features, sample) for sample in injected),
     ]
-    clean = _condensed(rows[rows[:, _UNKNOWN_ID] != STRANGER])
+    clean = _condensed(rows, unusual)
     takeovers = evidence.takeovers(whole, fitted, random)
     return _Fold(trial, clean, votes, takeovers, made_up, list(real))
+
+
+def _rows(features: BusFeatures, blocks: Sequence[Frames]) -> Ints:
+    parts = [features.rows(block) for block in blocks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _declares_any(dbc: Database, frames: Frames) -> bool:
@@ -179,30 +204,29 @@ def _real_attacks(
             yield _attacks(features, frames[start : block.stop], own, budget, random)
 
 
-def _condensed(clean: Ints) -> Ints:
-    """Every unusual row, and a sample of the ordinary ones."""
-    unusual = clean.any(axis=1)
-    return np.concatenate([clean[unusual], thinned(clean[~unusual])])
+def _condensed(rows: Ints, unusual: np.ndarray) -> Ints:
+    """Every unusual row of a known ID, and a sample of the ordinary ones, which are all zeros."""
+    ordinary = np.broadcast_to(np.int32(0), (len(rows) - len(unusual), rows.shape[1]))
+    known = unusual[rows[unusual, _UNKNOWN_ID] != STRANGER]
+    return np.concatenate([rows[known], thinned(ordinary)])
 
 
 def _real_surprises(features: BusFeatures, rows: Ints, keys: np.ndarray) -> Votes:
-    """A run of them in one message is one surprise, not thousands."""
-    unusual = np.flatnonzero(rows.any(axis=1))
-    unusual = unusual[
-        ~are_excused(rows[unusual], features) & (rows[unusual, _UNKNOWN_ID] != STRANGER)
-    ]
-    once = distinct(rows[unusual], keys[unusual, None].astype(np.int32)).first
-    return Votes.of(rows[unusual[once]], evidence.REAL_WEIGHT)
+    """Of unusual rows. A run of them in one message is one surprise, not thousands."""
+    real = np.flatnonzero(~are_excused(rows, features) & (rows[:, _UNKNOWN_ID] != STRANGER))
+    once = distinct(rows[real], keys[real, None].astype(np.int32)).first
+    return Votes.of(rows[real[once]], evidence.REAL_WEIGHT)
 
 
 def _lesson(folds: Sequence[_Fold], training: Examples, features: BusFeatures) -> Lesson:
-    training = select(training, are_learned(training.rows, features))
+    learned = are_learned(training.rows, features)
     clean, attacks = ([votes] for votes in evidence.simulated())
-    attacks.append(Votes.of(training.rows[training.attack]))
+    attacks.append(Votes.of(training.rows[learned & training.attack]))
     labelled = [training.rows[:0]]
     for fold in folds:
         clean += fold.votes
         attacks += fold.takeovers
         labelled += [examples.rows[examples.attack] for examples in fold.real]
-    seen, real = Votes.of(training.rows[~training.attack]), Votes.of(np.concatenate(labelled))
+    seen = Votes.of(training.rows[learned & ~training.attack])
+    real = Votes.of(np.concatenate(labelled))
     return lesson_of(Votes.together(clean), Votes.together(attacks), seen, real)

@@ -18,6 +18,7 @@ from iceman_edge.detector.guarantee import prove
 from iceman_edge.ensemble import floats, imports
 from iceman_edge.ensemble.fit import MODELS, fit
 from iceman_edge.ensemble.model import Ensemble
+from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.errors import InputError
 from iceman_edge.files import StrPath
 from iceman_edge.flows.table import FlowTable
@@ -31,6 +32,7 @@ from iceman_edge.regions.grader import Grader
 from iceman_edge.regions.shortcuts import with_shortcuts
 from iceman_edge.regions.table import MAX_BOXES
 from iceman_edge.training import columns as model_columns
+from iceman_edge.training import memory
 from iceman_edge.training.bus_set import bus_set
 from iceman_edge.training.calibration import calibrate
 from iceman_edge.training.distrust import untrusted
@@ -40,7 +42,7 @@ from iceman_edge.training.fixed_levels import are_excused, with_fixed_levels, wi
 from iceman_edge.training.inputs import Source, gather
 from iceman_edge.training.row_sets import flow_set, frame_set
 from iceman_edge.training.screening import screened
-from iceman_edge.training.sets import TrainingSet, join, seconds_of, thinned, unmoved
+from iceman_edge.training.sets import TrainingSet, join, seconds_of, select, thinned, unmoved
 
 FEATURES = ("bus", "frame")
 DEPTHS = {"xgboost": 6, "forest": 10}
@@ -103,6 +105,7 @@ def train(
         ensemble = _fit(prepared, model, shape.trees, shape.depth, seed)
         return _finish(ensemble, prepared, budget, rule, target, shape.max_regions, seed, report)
 
+    memory.release()
     with progress("Fitting and hardening"):
         return fit_within(build, Shape(trees, depth, max_regions), max_flash, max_ram)
 
@@ -219,24 +222,12 @@ def _finish(
 ) -> Detector:
     features, quiet = prepared.features, prepared.quiet
     ensemble = fitted if false_alarms is None else _calibrated(fitted, prepared, false_alarms)
-    harmless = prepared.lesson.harmless[~ensemble.predict(prepared.lesson.harmless)]
-    training, held_out = join([prepared.fitted, unmoved(harmless)]), prepared.held_out
-    if features.profile:
-        training, held_out = map(_without_excuses, (training, held_out))
-    witnessed = prepared.features.profile and len(prepared.features.profile.tables.relations)
-    if witnessed and (grades := prove(Grader(ensemble))):
-        # No false-alarm region may take a piece out of the guarantee.
-        low, high = grades.box()
-        training = join([training, Examples(high, np.ones(1, bool), low, high)])
-    grader, hardening = rules.harden(
-        ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
-    )
+    grader, hardening, clean = _hardened(ensemble, prepared, rule, max_regions, seed)
     learned, grader = (grader.evasions, grader.false_alarms), with_fixed_levels(grader, features)
-    known = join([training, held_out])
-    if "conflicts" in hardening:
-        hardening["conflicts"] = _commonest(hardening["conflicts"], known.rows, prepared)
-    seen = join([prepared.fitted, prepared.held_out])
-    grader = with_shortcuts(grader, thinned(seen.rows), max_splits=_SHORTCUT_SPLITS)
+    seen = (prepared.fitted, prepared.held_out)
+    typical = thinned(np.concatenate([part.rows for part in seen]))
+    grader = with_shortcuts(grader, typical, max_splits=_SHORTCUT_SPLITS)
+    attacks = join([select(part, part.attack) for part in seen])
     uncalibrated, measured = grader, None
     if ensemble.bias != fitted.bias:
         uncalibrated = with_fixed_levels(Grader(fitted, *learned), features)
@@ -246,16 +237,47 @@ def _finish(
         "synthetic_attacks": prepared.synthetic,
         "calibration": measured,
         "hardening": hardening,
-        "certificate": certify(grader, seen, known.rows[~known.attack]).counts,
+        "certificate": certify(grader, attacks, clean).counts,
     }
-    if witnessed and (grades := prove(grader)):
+    if _is_witnessed(prepared) and (grades := prove(grader)):
         report["guarantee"] = grades._asdict()
     return Detector(prepared.features, grader, budget, report)
 
 
-def _without_excuses(examples: Examples) -> Examples:
-    rows, low, high = map(without_excuses, (examples.rows, examples.low, examples.high))
-    return Examples(rows, examples.attack, low, high)
+def _is_witnessed(prepared: TrainingSet) -> bool:
+    return bool(prepared.features.profile and len(prepared.features.profile.tables.relations))
+
+
+def _hardened(
+    ensemble: Ensemble, prepared: TrainingSet, rule: str, max_regions: int, seed: int
+) -> tuple[Grader, dict[str, Any], Ints]:
+    """The grader with its regions, their report, and the distinct clean rows that they know."""
+    harmless = prepared.lesson.harmless[~ensemble.predict(prepared.lesson.harmless)]
+    parts, held_out = [prepared.fitted, unmoved(harmless)], join([prepared.held_out])
+    measured = sum(map(len, parts))
+    if _is_witnessed(prepared) and (grades := prove(Grader(ensemble))):
+        # No false-alarm region may take a piece out of the guarantee.
+        low, high = grades.box()
+        parts.append(Examples(high, np.ones(1, bool), low, high))
+    training = join(parts)
+    if prepared.features.profile:
+        _clear_excuses(training, measured)
+        _clear_excuses(held_out, len(held_out))
+    grader, hardening = rules.harden(
+        ensemble, training, held_out, rule=rule, max_regions=max_regions, seed=seed
+    )
+    rows = np.concatenate([training.rows, held_out.rows])
+    attack = np.concatenate([training.attack, held_out.attack])
+    if "conflicts" in hardening:
+        hardening["conflicts"] = _commonest(hardening["conflicts"], rows, prepared)
+    first = distinct(rows, attack).first
+    return grader, hardening, rows[first[~attack[first]]]
+
+
+def _clear_excuses(examples: Examples, count: int) -> None:
+    """In place, in the first rows."""
+    for rows in (examples.rows, examples.low, examples.high):
+        rows[:count] = without_excuses(rows[:count])
 
 
 def _commonest(

@@ -13,6 +13,7 @@ from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.errors import InputError
 from iceman_edge.frames import EXTENDED, FD, REMOTE, Frames
+from iceman_edge.profile.keys import group_rows
 from iceman_edge.profile.learning import derive_margins, learn_profile
 from iceman_edge.simulation import vehicle
 from tests.vehicles import detector
@@ -236,3 +237,11 @@ def test_observations_merge_into_those_of_both_captures_and_margins_follow_from_
     assert np.array_equal(first.pages, both.pages)
     for name in ("frames", "forms", "silence", "tolerance", "allowance"):
         assert first.messages[name] == pytest.approx(both.messages[name], rel=0.01)
+
+
+def test_rows_are_grouped_whether_or_not_a_sample_has_their_key():
+    keys = np.random.default_rng(0).choice([-1, 0, 7, 1 << 40], 300_000)
+    keys[[1, 299_998]] = 5, -9
+    groups = group_rows(keys)
+    assert list(groups) == np.unique(keys).tolist()
+    assert all(np.array_equal(rows, np.flatnonzero(keys == key)) for key, rows in groups.items())

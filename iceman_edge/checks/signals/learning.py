@@ -62,10 +62,10 @@ def learn(tables: Draft, traffic: Traffic) -> None:
 
 def _messages(tables: Draft, traffic: Traffic) -> Iterator[streams.Traffic]:
     """Each message of one length, on a clock that counts frames where there are no times."""
-    ticks = np.diff(traffic.frames.time, prepend=0)
+    ticks = np.ediff1d(traffic.frames.time, to_begin=0)
     ticks[np.repeat(~traffic.timed, np.diff(traffic.starts))] = UNTIMED_SPACING
     ticks[traffic.starts[:-1]] = _BREAK
-    clock = np.maximum.accumulate(np.cumsum(ticks))
+    clock = np.maximum.accumulate(np.cumsum(ticks, out=ticks), out=ticks)
     for index, (message, sent) in enumerate(zip(tables.messages, traffic.messages, strict=True)):
         if (sent.length == sent.data.shape[1]).all():
             yield streams.Traffic(
