@@ -82,7 +82,7 @@ class _ReferenceFields(AttributeTemplate):
     key = Reference
 
     def generic_resolve(self, kind: Reference, name: str) -> Any:  # type: ignore[override]
-        field = dict(zip(kind.target.fields, kind.target, strict=True)).get(name)
+        field: Any = dict(zip(kind.target.fields, kind.target, strict=True)).get(name)
         is_table = isinstance(field, types.Array) and isinstance(field.dtype, types.Record)
         return Rows(field.dtype) if is_table and (field.ndim, field.layout) == (1, "C") else field
 
