@@ -28,13 +28,22 @@ class HelperLibrary(JITCodeLibrary):
 
 class KernelLibrary(JITCodeLibrary):
     def finalize(self) -> None:
-        self._own = {function.name for function in self.get_defined_functions()}
+        self._own = {part.name for part in self._definitions()}
         super().finalize()
 
+    def _definitions(self) -> list[Any]:
+        parts = (*self._final_module.functions, *self._final_module.global_variables)
+        return [part for part in parts if not part.is_declaration]
+
     def _optimize_final_module(self) -> None:
-        for function in self.get_defined_functions():
-            # LLVM may then drop what it has inlined. numba knows its reference counts by name.
-            if function.name not in self._own and not function.name.startswith("NRT_"):
-                function.linkage = llvm.Linkage.internal
+        # LLVM may then drop what it has inlined, and the variables by which loading the kernel
+        # would import each helper's module. numba knows its reference counts by their names.
+        for part in self._definitions():
+            if part.name in self._own or part.name.startswith("NRT_"):
+                continue
+            if part.is_function:
+                part.linkage = llvm.Linkage.internal
+            elif part.linkage == llvm.Linkage.common:
+                part.linkage = llvm.Linkage.linkonce_odr
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
