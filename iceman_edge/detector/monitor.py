@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -53,9 +54,19 @@ class Monitor:
         return _spread(self._score_kept(frames, kept).levels, kept)
 
     def process(self, frames: Frames) -> Update:
+        return self.begin(frames)()
+
+    def begin(self, frames: Frames) -> Callable[[], Update]:
+        """The first half of `process`, which returns the second.
+
+        One thread may go on to begin the next batches while another finishes these, in order.
+        """
         frames = checked(frames, in_order=bool(self._profile))
         kept = self._kept(frames)
-        scored, reporter = self._score_kept(frames, kept), self._reporter
+        return partial(self._report, frames, kept, self._score_kept(frames, kept))
+
+    def _report(self, frames: Frames, kept: NDArray[np.bool_] | None, scored: Scored) -> Update:
+        reporter = self._reporter
         update = Update(_spread(scored.levels, kept), [], [])
         errors = 0 if kept is None else int(np.count_nonzero(frames.flags & ERROR))
         if len(scored.notes) or len(scored.events) or errors or reporter.busy:

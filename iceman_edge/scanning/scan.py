@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from iceman_edge.evaluation.census import Census
 from iceman_edge.files import StrPath
 from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import NAMES
+from iceman_edge.scanning.overlapping import Work, scored
 
 if TYPE_CHECKING:
     from iceman_edge.evaluation.survey import Collector, Survey
@@ -165,11 +167,12 @@ class Scanner:
     ) -> None:
         longest, earlier_jumps, omissions = 0, monitor.clock_jumps, Omissions()
         census = Census(self.detector.features.profile, self.channel_map)
-        batches = read_batches(result.file, self.options, omissions)
+        live = result.file == "-" or not Path(result.file).is_file()
+        batches = scored(read_batches(result.file, self.options, omissions), monitor, live)
         channels: tuple[str, ...] = ()
         try:
-            while (scored := self._next_batch(batches, monitor, result)) is not None:
-                frames, update = scored
+            while (batch := self._next_batch(batches, result)) is not None:
+                frames, update = batch
                 longest, channels = max(longest, int(frames.length.max())), frames.channels
                 census.add(frames)
                 if write_levels:
@@ -216,18 +219,18 @@ class Scanner:
         ]
 
     def _next_batch(
-        self, batches: Iterator[Frames], monitor: Monitor, result: Result
+        self, batches: Iterator[tuple[Frames, Work]], result: Result
     ) -> tuple[Frames, Update] | None:
         """Read and score a batch into `result`. Only faults of the input are caught here."""
         try:
-            frames = next(batches, None)
+            frames, work = next(batches)
+        except StopIteration:
+            return None
         except (InputError, OSError) as error:
             result.error = describe(error)
             return None
-        if frames is None:
-            return None
         try:
-            update = monitor.process(frames)
+            update = work()
         except InputError as error:
             result.error = f"{result.file}: {error}"
             return None

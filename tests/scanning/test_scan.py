@@ -181,3 +181,21 @@ def test_bad_options_are_one_line_and_write_nothing(iceman, words, message):
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
     assert message in run.err
     assert not Path("out").exists()
+
+
+def test_batches_that_overlap_give_the_same_up_to_any_damage(attacked, monkeypatch):
+    write_capture(attacked, "damaged.log")
+    with Path("damaged.log").open("a") as log:
+        log.write("no frame\n" * 2)
+
+    def scanned(block):
+        monkeypatch.setattr("iceman_edge.captures.source.BLOCK_BYTES", block)
+        rows = []
+        result = Scanner(detector()).scan("damaged.log", rows.append)
+        incidents = [(one.start, one.count, one.reason) for one in result.incidents]
+        return result.as_dict(), incidents, b"".join(rows)
+
+    whole = scanned(1 << 26)
+    assert whole[0]["frames"] == len(attacked.without_errors())
+    assert whole[0]["error"]
+    assert scanned(1 << 13) == whole
