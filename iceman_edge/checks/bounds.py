@@ -42,7 +42,9 @@ def bound_features(
     rows = Tracker(tables).features(frames, indices, ("tracked", "blur"))
     blur = bound_blur(tables, frames, indices, reach, rows[:, -2] > 0, rows[:, -1])
     capture = (indices, frames.headers, reach[:2], reach[2:], blur)
-    _bound_all(tables, states, frames.timed, capture, np.zeros(2, BOUNDED_FRAME), (low, high), sure)
+    records = np.zeros(2, BOUNDED_FRAME)
+    views = records, tracker.words_of(records)
+    _bound_all(tables, states, frames.timed, capture, views, (low, high), sure)
     if loose := [check for check in CHECKS if check.features and not check.bound]:
         for check in loose:
             pairs = check.reads(tables) if check.reads else np.zeros((0, 2), np.intp)
@@ -79,15 +81,15 @@ def _bound_all(
     states: States,
     timed: bool,
     capture: tuple[np.ndarray, Headers, Payloads, tuple[np.ndarray, np.ndarray], np.ndarray],
-    records: np.ndarray,
+    views: tuple[np.ndarray, np.ndarray],
     ends: tuple[np.ndarray, np.ndarray],
     sure: np.ndarray,
 ) -> None:
-    own_tables, own_states, (indices, headers, data, shifts, blur) = borrowed(
-        (tables, states, capture)
+    own_tables, own_states, (indices, headers, data, shifts, blur), (records, words) = borrowed(
+        (tables, states, capture, views)
     )
     time, channel, flags, ids, length = headers
-    frames, words = (records[0], records[1]), records.view(np.int32).reshape(2, -1)
+    frames = records[0], records[1]
     for i, index in enumerate(indices):
         header = (time[i], channel[i], flags[i], ids[i], length[i])
         payloads = (data[0][i], data[1][i])

@@ -1,55 +1,68 @@
 """The passes of numba that a helper and a kernel go through."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from numba.core import compiler, typed_passes, untyped_passes
-from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core import compiler, ir, rewrites, typed_passes, untyped_passes
+from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
+from numba.core.rewrites.static_getitem import RewriteConstGetitems
+from numba.core.targetconfig import ConfigStack
 
 from iceman_edge.jit.linking import HelperLibrary, KernelLibrary
 
-
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _Typing(typed_passes.NopythonTypeInference):
-    """Unlike numba's, it lets a function that counts no references return a view."""
-
-    _name = "iceman_typing"
-
-    def run_pass(self, state: Any) -> bool:
-        state.typemap, state.return_type, state.calltypes, _ = typed_passes.type_inference_stage(
-            state.typingctx, state.targetctx, state.func_ir, state.args, state.return_type
-        )
-        return True
+# A tuple of mixed types needs its constant indices found.
+_REWRITES = rewrites.registry.RewriteRegistry()
+_REWRITES.register("before-inference")(RewriteConstGetitems)
 
 
-# Without those for closures, comprehensions, `with`, `raise` and whole-array expressions.
-_HELPER_PASSES = (
-    untyped_passes.TranslateByteCode,
-    untyped_passes.FixupArgs,
-    untyped_passes.IRProcessing,
-    untyped_passes.GenericRewrites,
-    untyped_passes.ReconstructSSA,
-    _Typing,
-    typed_passes.PreLowerStripPhis,
-    typed_passes.IRLegalization,
-    typed_passes.NativeLowering,
-    typed_passes.NoPythonBackend,
-)
+@cache
+def _resolved(operator: Any, args: tuple) -> tuple[Any, Any]:
+    function = cpu_target.typing_context.resolve_value_type(operator)
+    return function, function.get_call_type(cpu_target.typing_context, args, {})
+
+
+class _Lower(Lower):
+    def lower_binop(self, result: Any, expr: ir.Expr, operator: Any) -> Any:
+        """numba's own infers the types again, up to four times."""
+        context, signature = self.context, self.fndesc.calltypes[expr]
+        sides = zip((expr.lhs, expr.rhs), signature.args, strict=True)
+        values = [self._cast_var(side, kind) for side, kind in sides]
+        emit = context.get_function(*_resolved(operator, signature.args))
+        return context.cast(self.builder, emit(self.builder, values), signature.return_type, result)
+
+
+class _Lowering(typed_passes.NativeLowering):
+    lowering_class: Any = _Lower
 
 
 class _HelperCompiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[PassManager]:
-        state, manager = self.state, PassManager("helper")
+    """Without the passes for closures, comprehensions, `with`, `raise`, whole-array expressions and
+    the ends of variables' lives; and without the checks that numba makes between any two.
+    """
+
+    def _compile_core(self) -> Any:
+        state = self.state
         state.library = HelperLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
-        for step in _HELPER_PASSES:
-            manager.add_pass(step)
-        manager.finalize()
-        return [manager]
+        with ConfigStack().enter(state.flags):
+            untyped_passes.TranslateByteCode().run_pass(state)
+            untyped_passes.IRProcessing().run_pass(state)
+            _REWRITES.apply("before-inference", state)
+            untyped_passes.ReconstructSSA().run_pass(state)
+            # numba's pass for this lets no function that counts no references return a view.
+            state.typemap, state.return_type, state.calltypes, _ = (
+                typed_passes.type_inference_stage(
+                    state.typingctx, state.targetctx, state.func_ir, state.args, None
+                )
+            )
+            for step in typed_passes.PreLowerStripPhis, _Lowering, typed_passes.NoPythonBackend:
+                step().run_pass(state)
+        return state.cr
 
 
 class KernelCompiler(compiler.Compiler):
-    def define_pipelines(self) -> list[PassManager]:
+    def define_pipelines(self) -> Any:
         state = self.state
         state.library = KernelLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
