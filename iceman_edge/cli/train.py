@@ -40,12 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from iceman_edge.jit.sharing import helped_by
     from iceman_edge.training.pipeline import train
 
     names = ("dbc", "features", "model", "trees", "depth", "false_alarms", "max_flash", "max_ram")
     choices = {name: getattr(args, name) for name in names}
     choices["policy"] = args.policy
-    detector = train(args.captures, **choices, keep_all=args.keep_all, **hardening_options(args))
+    choices |= {"keep_all": args.keep_all, **hardening_options(args)}
+    with helped_by("iceman_edge.training.warming"):
+        detector = train(args.captures, **choices)
     detector.save(args.output)
     print_detector(detector, args.json)
     return 0

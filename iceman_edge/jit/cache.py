@@ -19,6 +19,9 @@ from numba.extending import _Intrinsic
 
 from iceman_edge.jit.helpers import Helper
 
+# Each is called before a kernel is compiled for a cache that can keep it.
+on_miss: list[Callable[[], None]] = []
+
 
 class _CheckedFiles(IndexDataCacheFile):
     """Each entry carries a checksum, since damaged machine code would crash the process.
@@ -58,6 +61,8 @@ class _Cache(FunctionCache):
             if (loaded := self._load_overload(sig, target_context)) is not None:
                 return loaded
         _announce("later runs skip this")
+        for call in on_miss:
+            call()
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:

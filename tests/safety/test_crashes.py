@@ -1,6 +1,8 @@
 """A damaged kernel cache costs only time, and no failure has the status of an alert."""
 
 import logging
+import runpy
+import subprocess
 import sys
 from importlib import util
 
@@ -8,7 +10,7 @@ import pytest
 
 from iceman_edge import jit
 from iceman_edge.cli import scan
-from iceman_edge.jit import cache
+from iceman_edge.jit import cache, sharing
 
 MODULE = """from iceman_edge.jit import kernel
 
@@ -68,6 +70,25 @@ def test_a_cache_that_cannot_be_written_costs_only_time(run, tmp_path):
     path.unlink()
     path.mkdir()
     assert [run(), run()] == [False, False]
+
+
+def test_only_a_run_that_compiles_starts_a_second_process_and_it_ends_that(run, monkeypatch):
+    started, popen = [], subprocess.Popen
+
+    def sleeper(command, **streams):
+        started.append(popen([sys.executable, "-c", "import time; time.sleep(600)"], **streams))
+        return started[-1]
+
+    monkeypatch.setattr(sharing, "_cores", lambda: 2)
+    monkeypatch.setattr(subprocess, "Popen", sleeper)
+    for _ in range(2):
+        with sharing.helped_by("any"):
+            run(1), run(0.5)
+    assert [process.poll() is None for process in started] == [False]
+
+
+def test_the_module_that_helps_a_first_training_runs():
+    runpy.run_module("iceman_edge.training.warming", run_name="__main__")
 
 
 def test_the_command_says_once_that_it_compiles(run, iceman, monkeypatch, caplog):
