@@ -35,6 +35,7 @@ def commands(folder: Path, count: int) -> dict[str, tuple[object, ...]]:
     write_capture(laps_of(attacked(drive), count), table)
     return {
         "train": ("train", log, "-o", folder / "new.iceman"),
+        "update": ("update", detector, log, "--keep-all", "-o", folder / "new.iceman"),
         "inspect": ("inspect", log),
         "convert": ("convert", log, "-o", folder / "out.csv"),
         "scan": ("scan", detector, log),
