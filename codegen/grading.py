@@ -19,6 +19,7 @@ from iceman_edge.regions.table import Regions
 MOST_BRANCHES = 1500
 _TREES_PER_ROUND = 5  # To ask whether the vote is settled costs as much as a tree of branches.
 _MOST_DIRECT = 15  # Up to this limit, each value has a cell of its own, and needs no search.
+_COLUMN_BYTES = 30  # of code for an unrolled column, on the target that needs most
 
 
 class Grading:
@@ -77,6 +78,13 @@ def _rounds(graph: Graph, vote: Vote, roots: Sequence[int]) -> list[Round]:
     ]
 
 
+class Column(NamedTuple):
+    feature: int
+    first_cell: int
+    last_cell: int
+    at_zero: int  # the boxes that span the first cell
+
+
 @dataclass(frozen=True)
 class RegionTables:
     sets: Records
@@ -85,6 +93,8 @@ class RegionTables:
     boxes: Array
     hits: Array
     words: int
+    # Where a word holds all boxes and no score is kept: per set, that word and the columns.
+    unrolled: list[tuple[int, list[Column]]]
 
     @property
     def scored(self) -> bool:
@@ -92,7 +102,8 @@ class RegionTables:
 
     @property
     def size(self) -> int:
-        return sum(t.size for t in (self.sets, self.columns, self.ends, self.boxes, self.hits))
+        tables = sum(t.size for t in (self.sets, self.columns, self.ends, self.boxes, self.hits))
+        return tables + _COLUMN_BYTES * sum(len(columns) for _, columns in self.unrolled)
 
 
 def _region_tables(both: Sequence[Regions], limits: Sequence[Sequence[int]]) -> RegionTables | None:
@@ -131,6 +142,14 @@ def _region_tables(both: Sequence[Regions], limits: Sequence[Sequence[int]]) -> 
                     hits += inside[cells].tolist()
                 columns.append((feature, weight, first_cell, first_cell + len(tops) - 1))
         sets.append((first_column, len(columns), len(regions.low) > 0, regions.threshold))
+    unrolled = [
+        (
+            (1 << len(regions.low)) - 1,
+            [Column(f, first, last, boxes[first][0]) for f, _, first, last in columns[start:end]],
+        )
+        for regions, (start, end, *_) in zip(both, sets, strict=True)
+    ]
+    plain = direct and words == 1 and columns and not any(column[1] for column in columns)
     return RegionTables(
         Records.of_rows(("first_column", "end_column", "has_boxes", "threshold"), sets),
         Records.of_rows(("feature", "weight", "first_cell", "last_cell"), columns or [(0,) * 4]),
@@ -138,4 +157,5 @@ def _region_tables(both: Sequence[Regions], limits: Sequence[Sequence[int]]) -> 
         Array(boxes or [0] * words),
         Array(hits or [0]),
         words,
+        unrolled if plain else [],
     )
