@@ -5,11 +5,15 @@ from collections import deque
 from iceman_edge.alerts.incidents import SILENCE, Incident, Member, Update
 from iceman_edge.checks import silence
 from iceman_edge.frames import SECOND
-from iceman_edge.levels import ATTACK
+from iceman_edge.levels import ATTACK, LIKELY_FALSE_ALARM
 from iceman_edge.profile.profile import Profile
 
 TOGETHER = 3 * SECOND  # from an incident's start, so that one loss after another is no chain
-_KEY_OFF = "; it stopped with the messages that go off with the key"
+_EXCUSES = {
+    silence.SWITCHED_OFF: "; it stopped with the messages that go off with the key",
+    silence.DESERTED: "; most of the bus stopped with it, as in sleep, but some of it runs on",
+}
+_STAYS_AWAY = "; it did not return with the others"
 
 
 class Silences:
@@ -27,15 +31,20 @@ class Silences:
     def stopped(
         self,
         profile: Profile,
-        level: int,
+        kind: int,
         index: int,
         heard: int,
         now: int,
         position: int,
         update: Update,
     ) -> None:
+        note = _EXCUSES.get(kind, "")
+        level = LIKELY_FALSE_ALARM if note else ATTACK
         if index in self._absent:
-            return
+            if level != ATTACK or self._absent[index][0].level == ATTACK:
+                return
+            self.returned(index, now, update)  # It leaves the incident that excused it.
+            note = _STAYS_AWAY
         message = profile.tables.messages[index]
         subject = (int(message["id"]), bool(message["extended"]), profile.names[index])
         # It stopped at some time in the period after its last frame.
@@ -51,7 +60,7 @@ class Silences:
         alike = (i for i in reversed(self._open) if i.level == level)
         incident = next((i for i in alike if earliest <= i.start <= latest), None)
         if incident is None:
-            reason = silence.reason(profile, index, now - heard) + _KEY_OFF * (level != ATTACK)
+            reason = silence.reason(profile, index, now - heard) + note
             incident = Incident(
                 SILENCE, level, self._channel, *subject, heard, now, 0, reason, None, position
             )

@@ -31,6 +31,7 @@ MAX_EXCESS = 0xFFFF
 # Frames that a coarse clock stamps alike were in truth some time apart. With more blur than this,
 # they may be a backlog of any length.
 BATCH = 64_000
+CYCLE_PLAY = 2  # in the schedule's units, of which a period has 16 to 31
 # What the last frame was: in its turn; an extra one that changed nothing; or one sent on change.
 REGULAR, COPY, CHANGE = range(3)
 
@@ -70,9 +71,13 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         if is_same(payload, previous_of(message, state)):
             counts = extra and last != CHANGE
             past.last_kind = COPY if counts else REGULAR
+        elif message.tells_changes:
+            past.last_kind = CHANGE
         else:
-            counts = last == COPY and not message.tells_changes
-            past.last_kind = REGULAR if counts else CHANGE
+            # What comes one period after the frame before the last is the cyclic frame.
+            cyclic = abs(frame.pauses + 1 - (period >> message.unit_shift)) <= CYCLE_PLAY
+            counts = last == COPY
+            past.last_kind = REGULAR if counts or cyclic else CHANGE
     # At twice the rate, three quarters of the time that passes are excess.
     spent = gap + (gap >> 2)
     if spent >= period:
@@ -105,7 +110,7 @@ def why_off(tables: Tables) -> np.ndarray:
 
 CHECK = Check(
     "doubling",
-    version=2,
+    version=3,
     features={"doubling": "has come too often for a while, without a change"},
     columns={
         "messages": {

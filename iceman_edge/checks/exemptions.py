@@ -22,6 +22,7 @@ from iceman_edge.jit import inner
 # Bits of `exempt`. Detector files hold them, so a new one goes last.
 OFF_LENGTH, OFF_SCHEDULE, OFF_PAYLOAD, OFF_COUNTER, OFF_CHECKSUM = 1, 2, 4, 8, 16
 OFF_LIMITS, OFF_SILENCE, OFF_NOISE, OFF_DOUBLING, OFF_SIGNALS = 32, 64, 128, 256, 512
+OFF_FREEZING = 1024
 
 
 def exemptible() -> list[tuple[Check, int]]:
@@ -42,7 +43,7 @@ def _clear(typing: Any, frame: Any, exempt: Any) -> Any:
             chosen = builder.and_(bits, bits.type(mask))
             return builder.if_then(builder.icmp_unsigned("!=", chosen, bits.type(0)), likely=False)
 
-        with if_any(2 * OFF_SIGNALS - 1):
+        with if_any(2 * OFF_FREEZING - 1):
             for check, bit in exemptible():
                 with if_any(bit):
                     for name in check.features:
@@ -78,7 +79,7 @@ def widen(tables: Tables, bounds: Bounds) -> None:
 CHECK = Check(
     "exemptions",
     version=1,
-    columns={"messages": {"exempt": Column(2 * OFF_SIGNALS - 1, hex=True)}},
+    columns={"messages": {"exempt": Column(2 * OFF_FREEZING - 1, hex=True)}},
     measure=measure,
     update=measure,  # for checks that measure later
     bound=bound,

@@ -314,6 +314,7 @@ CHECK = Check(
         "bytes": {"byte": Slot()},  # of the previous payload
     },
     notes=("surprises", "changed"),  # before any discount; the bytes that differ from the reference
+    small_notes=("surprises",),
     flags=("accepted", "in_step"),  # as the reference; the latter for the C
     learn=learn,
     derive=derive,

@@ -4,7 +4,9 @@ A message's absence counts only while enough others run, its quorum. So a bus th
 or a gap in the log raises nothing, and yet excuses no message that stays away afterwards.
 
 Messages that training saw off while their bus ran are switched. When half of them stop together,
-the key has been turned, and whatever stops with them is at level 3.
+the key has been turned, and whatever stops with them is at level 3. So is what stops with most of
+its bus while a few go on, unless training saw that: it may be sleep, or the loss of one large ECU.
+Either rests, and turns urgent if it does not come back with the others.
 """
 
 import numpy as np
@@ -33,16 +35,18 @@ RUNNING_MARGIN = 500_000  # a message runs until it is this much overdue
 BUS_PAUSE = 2 * SECOND  # a channel that carries nothing for longer does not run at all
 # A check is spread over the frames that follow, so that no tick of the firmware is long. One slice
 # takes so many messages, or a quarter of them all, and a report counts as so many more.
-SLICE, REPORT_WORK = 56, 2
-UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED = range(5)
-STOPPED, RETURNED, CLOCK_JUMPED, SWITCHED_OFF = range(4)
-KEY_OFF_SPREAD = 5 * SECOND  # Other ECUs follow the switched messages within this.
+SLICE, REPORT_WORK = 48, 2
+UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED, RESTING = range(6)
+STOPPED, RETURNED, CLOCK_JUMPED, SWITCHED_OFF, DESERTED = range(5)
+KEY_OFF_SPREAD = 5 * SECOND  # Other ECUs follow the switched messages within this, either way.
 KEY_ON = 0xFFFF  # `key` while they run. It then counts down, in the units of absence.
+AWAKE = KEY_OFF_SPREAD >> ABSENCE_SHIFT  # `awake` counts up to this while two messages run
 
 _SHORTEST_LIMIT, _LONGEST_EXTENSION, _MAX_LIMIT = 2 * SECOND, 20 * SECOND, 300 * SECOND
 _LEAST_BEATS, _BEAT_LIMIT = 32, 2_500_000
 _LEAST_SWITCHED, _LONG_RUN = 4, 300 * SECOND
 _EIGHTHS = (4, 6, 7)  # Quorums to choose from, of the messages that usually run.
+_FEW = 1  # eighth of them
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
@@ -71,11 +75,16 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         for m in own:
             messages["usually_running"][m] = usual
             last = _last_heard(heard[m], len(begins))
-            for eighths in _EIGHTHS:
+            for eighths in (_FEW, *_EIGHTHS):
                 counted = np.append(0, np.cumsum(running > _quorum(usual, eighths)))
                 absence = (counted[1:] - counted[np.maximum(last + 1, begins)]) * CHECK_EVERY
-                for name, cases in (("absence", last >= begins), ("delay", last < begins)):
-                    messages[f"{name}_{eighths}"][m] = min(absence[cases].max(initial=0), NEVER)
+                messages[f"absence_{eighths}"][m] = _longest(absence[last >= begins])
+                if eighths != _FEW:
+                    messages[f"delay_{eighths}"][m] = _longest(absence[last < begins])
+
+
+def _longest(absences: np.ndarray) -> int:
+    return int(min(absences.max(initial=0), NEVER))
 
 
 def _cells_of(traffic: Traffic, message: int, cells: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -104,18 +113,20 @@ def derive(tables: Tables) -> None:
         for name in ("absence", "delay")
     )
     rung = np.minimum((absences > limit).sum(axis=0), len(_EIGHTHS) - 1)
+    off = np.maximum(absences[0], delays[0])
     absence, delay = np.choose(rung, absences), np.choose(rung, delays)
     # One that may start late is missed once it has started, if it was seen to keep going.
     lasted = messages["gaps"].astype(np.int64) * messages["period"] > _LONG_RUN
     lasted &= absence <= limit
     steady = np.maximum(absence, delay * ~lasted) <= np.maximum(limit, _LONGEST_EXTENSION)
-    _find_switched(tables, np.maximum(absences[0], delays[0]) > 2 * limit)
+    _find_switched(tables, off > 2 * limit)
     # One without a period is watched if it has a heartbeat beside what it sends on change.
-    beats = (messages["gaps"] >= _LEAST_BEATS) & (np.maximum(absences[0], delays[0]) <= _BEAT_LIMIT)
+    beats = (messages["gaps"] >= _LEAST_BEATS) & (off <= _BEAT_LIMIT)
     steady &= np.where(messages["cyclic"], messages["gaps"] >= LEAST_CYCLES, beats)
     messages["silence"] = limit = np.maximum(limit, absence) * steady
     messages["quorum"] = _quorum(messages["usually_running"], np.take(_EIGHTHS, rung))
     messages["starts_with_bus"] = (limit > 0) & (delay <= limit)
+    messages["outlasts"] = (limit > 0) & (rung == 0) & (messages[f"absence_{_FEW}"] <= limit // 2)
 
 
 def _find_switched(tables: Tables, were_off: np.ndarray) -> None:
@@ -146,6 +157,26 @@ def _is_key_off(bus: np.record, message: np.record, watch: int, away: int) -> bo
     )
 
 
+@inline
+def _count_absence(channel: np.record, bus: np.record, message: np.record, past: np.record) -> bool:
+    """Whether it has been away for too long. One that rests has longer to come back."""
+    resting = past.watch == RESTING
+    key_is_off = resting and channel.switched_on > 0 and bus.key < KEY_ON
+    if bus.passed > BUS_PAUSE or bus.running <= message.quorum or key_is_off:
+        past.absence = max(past.absence - (bus.passed >> ABSENCE_SHIFT), 0)
+        return False
+    past.absence += min(bus.passed, LOG_GAP) >> ABSENCE_SHIFT
+    return past.absence << ABSENCE_SHIFT > message.silence + KEY_OFF_SPREAD * resting
+
+
+@inline
+def _is_deserter(bus: np.record, message: np.record, away: int) -> bool:
+    """Whether it has long been away from a bus on which a few others have run all the while."""
+    few = message.quorum >> 2 < bus.running <= message.quorum
+    awake = bus.awake == AWAKE and bus.passed <= BUS_PAUSE
+    return message.outlasts > 0 and few and awake and away > message.silence + KEY_OFF_SPREAD
+
+
 @inner
 def _check(
     tables: Tables, state: State, channel: int, row: int, events: np.ndarray, noted: int
@@ -170,21 +201,23 @@ def _check(
         away = abs(elapsed(past.time, bus.last_time)) if past.seen else NEVER
         if away <= min(passed, BUS_PAUSE) + RUNNING_MARGIN + message.period:
             running, switched = running + message.cyclic, switched + message.switched
-        if past.watch == SILENT or (past.watch == UNHEARD and not message.starts_with_bus):
+        if past.watch == SILENT or (past.watch != HEARD and not message.starts_with_bus):
             continue
-        if passed > BUS_PAUSE or bus.running <= message.quorum:
-            past.absence = max(past.absence - (passed >> ABSENCE_SHIFT), 0)
-            continue
-        past.absence += min(passed, LOG_GAP) >> ABSENCE_SHIFT
-        if past.absence << ABSENCE_SHIFT > message.silence:
-            heard = bus.last_time - (away if away < 1 << 30 else past.absence << ABSENCE_SHIFT)
+        if _count_absence(tables.channels[channel], bus, message, past):
             kind = SWITCHED_OFF if _is_key_off(bus, message, past.watch, away) else STOPPED
-            past.watch, noted = SILENT, _note(events, noted, kind, row, m, heard)
-            end -= REPORT_WORK
+        elif past.watch == HEARD and _is_deserter(bus, message, away):
+            kind = DESERTED
+        else:
+            continue
+        heard = bus.last_time - (away if away < 1 << 30 else past.absence << ABSENCE_SHIFT)
+        past.watch, past.absence = (SILENT, past.absence) if kind == STOPPED else (RESTING, 0)
+        noted, end = _note(events, noted, kind, row, m, heard), end - REPORT_WORK
     bus.counted, bus.switched, bus.sliced_time = running, switched, bus.last_time
     if bus.cursor == count:
         is_on = 0 < tables.channels[channel].switched_on <= switched
         bus.key = KEY_ON if is_on else max(bus.key - (passed >> ABSENCE_SHIFT), 0)
+        awake = running > 1 and passed <= BUS_PAUSE
+        bus.awake = min(bus.awake + (passed >> ABSENCE_SHIFT), AWAKE) * awake
         bus.cursor, bus.running = 0, running
     return noted
 
@@ -208,7 +241,7 @@ def listen(
     # Only data of a normal length counts as a sign of life.
     if frame.tracked and tables.messages[frame.message].silence:
         past = state.messages[frame.message]
-        if past.watch == SILENT:
+        if past.watch == SILENT or past.watch == RESTING:
             noted = _note(events, noted, RETURNED, row, frame.message, frame.time)
         past.watch = JUST_HEARD
     return noted
@@ -216,7 +249,7 @@ def listen(
 
 def rearm(state: State) -> None:
     """Have each message that is still silent reported again."""
-    state.messages["watch"][state.messages["watch"] == SILENT] = HEARD
+    state.messages["watch"][np.isin(state.messages["watch"], (SILENT, RESTING))] = HEARD
 
 
 def reason(bus: Bus, index: int, pause: int) -> str:
@@ -247,20 +280,23 @@ CHECK = Check(
                 for n in ("absence", "delay")
                 for eighths in _EIGHTHS
             },
+            f"absence_{_FEW}": observed(np.maximum),
             "silence": Column(_MAX_LIMIT),  # a longer absence is an incident; 0 if it may stop
             "quorum": Column(0xFFFF),  # absence counts while more messages than this run
             "starts_with_bus": Column(1),  # if not, it is missed only once it has been heard
+            "outlasts": Column(1),  # it is missed even while only a few others run
             "switched": Column(1, rare=True),  # it goes off with the key
         },
         "channels": {"switched_on": Column(0xFFFF, rare=True)},  # so many run while the key is on
     },
     state={
-        "messages": {"watch": Slot(FILTERED), "absence": Slot(0xFFFF)},
+        "messages": {"watch": Slot(RESTING), "absence": Slot(0xFFFF)},
         "channels": {
             "last_time": Slot(0xFFFFFFFF),
             "checked_time": Slot(0xFFFFFFFF),
             "running": Slot(0xFFFF),
             "key": Slot(KEY_ON),
+            "awake": Slot(AWAKE),
             # Of the check under way: its next message, and how many before that one run.
             "cursor": Slot(0xFFFF),
             "counted": Slot(0xFFFF),
@@ -273,5 +309,5 @@ CHECK = Check(
     derive=derive,
     is_valid=lambda tables: tables.messages["starts_with_bus"] <= tables.messages["silence"],
     why_off=why_off,
-    c_bytes=800,
+    c_bytes=950,
 )

@@ -13,7 +13,6 @@ from iceman_edge.checks.sessions import FORCED_OFF
 from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.scorers import Scored, Scorer
 from iceman_edge.frames import ERROR, EXTENDED, UNTIMED_SPACING, Frames
-from iceman_edge.levels import ATTACK, LIKELY_FALSE_ALARM
 from iceman_edge.profile.keys import frame_keys
 from iceman_edge.profile.profile import Profile
 
@@ -162,9 +161,8 @@ class Reporter:
         elif kind == silence.RETURNED:
             self._of(channel).silences.returned(index, now, into)
         else:
-            level = ATTACK if kind == silence.STOPPED else LIKELY_FALSE_ALARM
             self._of(channel).silences.stopped(
-                self._profile, level, index, heard, now, position, into
+                self._profile, kind, index, heard, now, position, into
             )
 
 

@@ -145,8 +145,8 @@ def _score(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, frame = len(data), records.scratch(_NO_FRAMES)
     levels, notes = np.empty(count, np.uint8), np.empty((count, _WORDS), np.int32)
-    # Each message can stop once without returning, and a frame can add three events of its own.
-    events = np.empty((len(parts.content[0].messages) + 3 * count, 4), np.int64)
+    # A message can stop twice without returning. A frame can add that, a return and a clock jump.
+    events = np.empty((2 * len(parts.content[0].messages) + 4 * count, 4), np.int64)
     tables, directory, program, state = borrowed(parts.content)
     time, channel, flags, ids, length = borrowed(headers)
     (payloads, own_events, own_notes), flagged, noted = borrowed((data, events, notes)), 0, 0

@@ -157,6 +157,45 @@ def test_a_doubled_rate_is_urgent_within_a_second(drive, cover, identifier, peri
     assert is_urgent(attack_levels(frames, cover, identifier, 2 * SECOND // period + 1)).any()
 
 
+def test_an_early_frame_before_a_doubled_rate_does_not_pass_the_copies_off_as_cyclic():
+    def changing(seed):
+        frames = vehicle.simulate(20, seed)
+        own = frames.id == vehicle.LIGHTS
+        frames.data[own, 1] = np.random.default_rng(seed).permutation(own.sum())
+        return frames
+
+    features, drive = BusFeatures(learn_profile([changing(0)])), changing(1)
+    own = np.flatnonzero(during(drive, START, 15, vehicle.LIGHTS))
+    drive.time[own[0]] -= 15_000
+    frames = vehicle.inject(drive, vehicle.LIGHTS, drive.time[own] + 50_000, drive.data[own, :2])
+    doubled = features.rows(frames)[:, features.names.index("doubling")] > 0
+    assert 0 < frames.time[doubled][0] - drive.time[own[0]] < SECOND
+
+
+@pytest.mark.parametrize("cover", COVERS)
+def test_a_frozen_payload_is_urgent_without_a_counter(drive, cover):
+    own = during(drive, START, 99, vehicle.WHEELS)
+    drive.data[own] = drive.data[own][0]
+    frames = COVERS[cover](drive, vehicle.WHEELS)
+    first = next(one for one in incidents(frames) if one.id == vehicle.WHEELS)
+    frozen = detector().features.rows(frames)[:, detector().features.names.index("frozen")] > 0
+    assert is_urgent(first.level)
+    assert is_urgent(detector().score(frames)[frozen]).all()
+    assert own.sum() - frozen.sum() <= 55
+
+
+def test_a_payload_may_rest_at_a_new_value_or_where_training_saw_it_rest(drive):
+    def frozen(features, frames):
+        return features.rows(frames)[:, features.names.index("frozen")].any()
+
+    own = during(drive, START, 99, vehicle.WHEELS)
+    drive.data[own] = drive.data[own][0]
+    assert frozen(detector().features, drive)
+    assert not frozen(BusFeatures(learn_profile([drive[during(drive, 0, START + 0.1)]])), drive)
+    drive.data[own] = [0, 0x7D] * 4
+    assert not frozen(detector().features, drive)
+
+
 def test_a_change_between_two_cyclic_frames_is_no_doubling(drive):
     real = drive[during(drive, 2, 15, vehicle.ODOMETER)]
     later = np.flatnonzero(during(drive, 2, 15, vehicle.ODOMETER))[1:]
@@ -171,6 +210,27 @@ def test_a_change_between_two_cyclic_frames_is_no_doubling(drive):
 def test_an_ecu_that_stays_away_is_reported(drive, cover):
     frames = COVERS[cover](drive[~during(drive, START - 0.3, 99, vehicle.STEERING)], vehicle.WHEELS)
     assert vehicle.STEERING in [one.id for one in incidents(frames) if one.kind == "silence"][-1:]
+
+
+def without_most(drive, first, last):
+    return drive[np.isin(drive.id, (vehicle.BRAKE, vehicle.LIGHTS)) | ~during(drive, first, last)]
+
+
+def test_an_ecu_that_sends_most_of_the_ids_is_missed_at_level_3(drive):
+    [incident] = incidents(without_most(drive, 4, 99))
+    assert (incident.kind, incident.level, len(incident.members)) == ("silence", 3, 6)
+    assert "most of the bus stopped" in incident.reason
+
+
+def test_that_is_ordinary_where_training_saw_it(drive):
+    sleepy = iceman_edge.train(without_most(vehicle.simulate(30), 22, 99))
+    assert not sleepy.monitor().process(without_most(drive, 4, 99)).opened
+
+
+def test_what_stays_away_when_most_return_is_urgent():
+    frames = without_most(vehicle.simulate(20, seed=5), 2, 10)
+    frames = frames[~during(frames, 2, 99, vehicle.STEERING)]
+    assert [(one.level, one.id) for one in incidents(frames)][1:] == [(1, vehicle.STEERING)]
 
 
 def test_an_ecu_that_never_starts_is_reported(drive):

@@ -1,4 +1,4 @@
-"""Level 3 under a stalling logger, at key-on and at key-off; and how each of them ends."""
+"""Level 3 under a stalling logger, at start-up, key-on and key-off; and how each of them ends."""
 
 from dataclasses import replace
 from functools import cache
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import iceman_edge
-from iceman_edge.checks.registry import FEATURES
+from iceman_edge.checks.registry import EXCUSES, FEATURES
 from iceman_edge.codegen.records import across_wrap
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.levels import is_urgent
@@ -33,7 +33,7 @@ def with_key(seconds, on, off, seed=1):
         for at, identifier in enumerate(SWITCHED)
     ]
     for frames in more:
-        frames.data[:] = 1, 3, 0, 0, 0, 0, 0, 0
+        frames.data[:], frames.length[:] = (1, 3, 0, 0, 0, 0, 0, 0), 8
     return in_time_order(Frames.concatenate([drive, *more]))
 
 
@@ -92,6 +92,46 @@ def test_a_doubled_rate_on_a_batching_logger_is_urgent_within_a_second():
     assert 0 < frames.time[urgent][0] - real.time[0] < SECOND
 
 
+def backlogged(frames, ids, start=5):
+    """After `start`, these IDs' frames of 0.2 s are stamped within 50 ms; the rest follow on."""
+    since = frames.time - frames.time[0] - start * SECOND
+    earlier = np.clip(since, 0, 200_000) * 3 // 4 * np.isin(frames.id, ids)
+    return batched(in_time_order(replace(frames, time=frames.time - earlier)))
+
+
+def test_a_backlog_of_many_ids_is_no_flood_but_that_of_one_is():
+    drive = vehicle.simulate(10, seed=1)
+    assert [i.level for i in incidents(backlogged(drive, drive.id))] == [3]
+    assert 1 in [i.level for i in incidents(backlogged(drive, [vehicle.WHEELS]))]
+
+
+def with_new_state(frames, start):
+    frames.data[during(frames, start, 1e4, SWITCHED[0]), :4] = 0x47, 0x81, 0x20, 0x90
+    return frames
+
+
+def asleep(frames, start, seconds):
+    return replace(frames, time=frames.time + seconds * SECOND * during(frames, start, 1e4))
+
+
+@pytest.mark.parametrize(
+    ("start", "sleep", "level"), [(0.5, 0, 3), (2, 0, 1), (5.5, 600, 3), (5.5, 60, 1), (7, 600, 1)]
+)
+def test_a_new_state_is_level_3_only_just_after_the_traffic_begins(start, sleep, level):
+    frames = asleep(with_new_state(with_key(10, 0, 10), start), 5, sleep)
+    (incident,) = [i for i in keyed().monitor().process(frames).opened if i.id == SWITCHED[0]]
+    assert is_urgent(incident.level) == is_urgent(level)
+    assert ("start-up values" in incident.reason) == (level == 3)
+
+
+def test_random_bytes_are_urgent_at_once_in_a_start_and_in_a_waking():
+    for on in (0, 8):
+        frames = with_key(20, on, 20)
+        row = np.flatnonzero(frames.id == SWITCHED[0])[3:4]
+        frames.data[row] = 0xB8, 0x26, 0x57, 0xA8, 0x15, 0xCD, 0xBA, 0xCD
+        assert is_urgent(keyed().score(frames)[row]).all()
+
+
 def test_wrong_checksums_while_ecus_wake_are_one_incident_at_level_3():
     assert opened(with_key(20, 8, 20)) == []
     assert opened(spoiled(with_key(20, 8, 20), 8.2, 9.8)) == [("frames", 3)]
@@ -130,6 +170,18 @@ def test_a_message_that_stops_at_another_time_is_urgent(off, stop):
     assert ("silence", 1) in opened(without(with_key(30, 0, off), [vehicle.BRAKE], stop))
 
 
+def test_a_message_that_does_not_return_with_the_key_turns_urgent():
+    cycled = without(with_key(40, 0, 40), SWITCHED, 10, 20)
+    assert opened(without(cycled, [vehicle.BRAKE], 11, 23)) == [("silence", 3)]
+    update = keyed().monitor().process(without(cycled, [vehicle.BRAKE], 11))
+    assert [(i.level, vehicle.BRAKE in (m.id for m in i.members)) for i in update.opened] == [
+        (3, True),
+        (1, True),
+    ]
+    assert "did not return with the others" in update.opened[1].reason
+    assert update.closed == update.opened[:1]
+
+
 def test_the_key_must_have_been_seen_in_training():
     always_on = iceman_edge.train(with_key(30, 0, 30, seed=0))
     (incident,) = always_on.monitor().process(with_key(20, 0, 10)).opened
@@ -138,15 +190,23 @@ def test_the_key_must_have_been_seen_in_training():
 
 def eventful():
     frames = spoiled(with_key(70, 8, 20), 8.2, 12)
+    frames.data[during(frames, 0.5, 70, vehicle.LIGHTS), 1] = 0x80
     frames = without(without(frames, [vehicle.BRAKE], 21, 30), [vehicle.LIGHTS], 40, 50)
     late = during(frames, 55, 70)
-    return Frames.concatenate([frames[~late], catching_up(frames[late], 5, 6, 11)])
+    stalls = backlogged(catching_up(frames[late], 5, 6, 11), frames.id, 1)
+    return asleep(Frames.concatenate([frames[~late], stalls]), 68, 600)
 
 
 def test_the_c_agrees(tmp_path):
-    probe, frames = Probe(keyed(), tmp_path), across_wrap(eventful())
+    cycled = without(without(with_key(55, 0, 55), SWITCHED, 10, 20), [vehicle.STEERING], 11)
+    few = np.isin(cycled.id, (vehicle.ENGINE, vehicle.WHEELS, vehicle.LIGHTS))
+    cycled = cycled[few | ~during(cycled, 34, 43)]
+    cycled = without(cycled, [vehicle.BRAKE], 43)
+    first = eventful()
+    cycled = replace(cycled, time=cycled.time - cycled.time[0] + first.time[-1] + SECOND)
+    probe, frames = Probe(keyed(), tmp_path), across_wrap(Frames.concatenate([first, cycled]))
     rows = keyed().features.rows(frames)
-    assert all(rows[:, FEATURES.index(name)].any() for name in ("stalled", "waking"))
+    assert all(rows[:, FEATURES.index(name)].any() for name in EXCUSES)
     np.testing.assert_array_equal(probe.start().features(frames), rows)
     np.testing.assert_array_equal(probe.start().levels(frames), keyed().score(frames))
     silences = [i for i in keyed().monitor().process(frames).opened if i.kind == "silence"]
@@ -160,4 +220,10 @@ def test_the_c_agrees(tmp_path):
 def test_the_bounds_hold_around_a_waking():
     frames, random = with_key(13, 8, 13), np.random.default_rng(0)
     attack = np.isin(frames.id, SWITCHED) | (random.random(len(frames)) < 0.02)
+    test_bounds.check(keyed().features, replace(frames, attack=attack), random)
+
+
+def test_the_bounds_hold_around_a_start():
+    frames, random = asleep(vehicle.simulate(5, seed=1), 2.5, 600), np.random.default_rng(0)
+    attack = random.random(len(frames)) < 0.05
     test_bounds.check(keyed().features, replace(frames, attack=attack), random)

@@ -200,7 +200,7 @@ def fd_detector():
 
 
 def mangled(clean, seed):
-    """Attacks of every kind, then lost, altered and remote frames, pauses and a step back."""
+    """Attacks of all kinds; lost, altered, frozen and remote frames; pauses and a step back."""
     random = np.random.default_rng(seed)
     frames = with_attacks(clean, random, 200)
     frames = replace(frames[random.random(len(frames)) > 0.02], attack=None)
@@ -211,6 +211,8 @@ def mangled(clean, seed):
 
     rows = some(0.05)
     frames.data[rows, random.integers(0, 8, len(rows))] = random.integers(0, 256, len(rows))
+    busiest = np.flatnonzero(frames.id == np.bincount(clean.id[clean.id < 0x800]).argmax())[-300:]
+    frames.data[busiest[:100]], frames.data[busiest[100:200]] = frames.data[busiest[0]], 0
     rows = some(0.01)
     frames.length[rows] = random.choice([n for n in FD_LENGTHS if n <= width], len(rows))
     frames.flags[frames.length > 8] |= FD

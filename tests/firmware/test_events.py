@@ -19,7 +19,7 @@ from iceman_edge.simulation import vehicle
 from tests.firmware.parts import Probe, bus_detector, vehicle_detector
 from tests.gateway.parts import any_of
 
-SILENCE, ATTACK, EVASION, RETURN = 0x8000, 0x8001, 0x8002, 0x8004
+SILENCE, ATTACK, EVASION, RETURN, KEY_OFF = 0x8000, 0x8001, 0x8002, 0x8004, 0x8009
 ERROR_STORM, BUS_OFF = 0x8007, 0x8008
 OPENS = 7
 RELEASED_CODES = {
@@ -200,7 +200,7 @@ def silences(probe):
     return [
         (int(e["id"]), int.from_bytes(e["context"][:4].tobytes()), int(e["time"]))
         for e in probe.events
-        if e["id"] in (SILENCE, RETURN)
+        if e["id"] in (SILENCE, RETURN, KEY_OFF)
     ]
 
 
@@ -223,15 +223,15 @@ def test_silences_are_those_of_python(car, seed):
     for count in (1, 2, 3, len(ids) - 2, len(ids)):
         start = random.uniform(10, 35)
         frames = without(
-            frames, random.permutation(ids)[:count], start, start + random.uniform(0, 6)
+            frames, random.permutation(ids)[:count], start, start + random.uniform(0, 9)
         )
     frames = across_wrap(frames)
     car.start().levels(frames)
     opened = car.detector.monitor().process(frames).opened
-    silent = [member for i in opened if i.kind == "silence" for member in i.members]
-    expected = [(SILENCE, member.id, member.start & 0xFFFFFFFF) for member in silent]
+    silent = [(i.level, member) for i in opened if i.kind == "silence" for member in i.members]
+    expected = [({1: SILENCE, 3: KEY_OFF}[n], one.id, one.start & 0xFFFFFFFF) for n, one in silent]
     assert expected
-    assert sorted(event for event in silences(car) if event[0] == SILENCE) == sorted(expected)
+    assert sorted(event for event in silences(car) if event[0] != RETURN) == sorted(expected)
 
 
 def many_messages(seconds):

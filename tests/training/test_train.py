@@ -68,6 +68,7 @@ ATTACKS = [
     {"filled": 2},
     {"filled": 3},
     {"noise": 3},
+    {"frozen": 1},
     {"wrong_counter": 1, "miscounts": 8},
     {"jumps": 6, "unseen_bytes": 6},
     {"jumps": 2, "unseen_bytes": 2, "far_bytes": 2},

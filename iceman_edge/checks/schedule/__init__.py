@@ -63,7 +63,9 @@ CHECK = Check(
             "odd_frames": Slot(),
         }
     },
-    notes=("usual_lead", "crowd", "odd_frames"),  # for `refine` to observe
+    # Three for `refine` to observe, and the last two pauses together, in units.
+    notes=("usual_lead", "crowd", "odd_frames", "pauses"),
+    small_notes=("pauses",),
     flags=("too_soon", "packed", "hurried"),
     derive=learning.derive,
     refine=learning.refine,

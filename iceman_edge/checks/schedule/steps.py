@@ -27,7 +27,7 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     if frame.crowding and frame.packed and past.marks & r.PACKED:
         rules = of_page(tables, tables.rules, frame.page)
         frame.repeat = c.resembles(rules, payload, previous_of(message, state))
-    past.pause = pause
+    frame.pauses, past.pause = pause + past.pause, pause
     past.crowd = frame.crowd = r.next_crowd(message, crowd, surplus or frame.repeat > 0)
 
 
