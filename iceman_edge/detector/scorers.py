@@ -25,6 +25,7 @@ _ID, _DLC = -1, -2  # Frame features that are not payload bytes.
 _EVENT = len(NAMES)
 _LEVELS = tuple(np.array([level], np.uint8) for level in range(len(NAMES)))
 _NO_EVENTS = np.zeros((0, 4), np.int64)
+_RUN = 1 << 15
 _NO_FRAMES = np.zeros(0, FRAME)
 _WORDS, _FEATURES = FRAME.itemsize // 4, len(registry.FEATURES)
 
@@ -112,9 +113,22 @@ class BusScorer:
         registry.reset(self.state)
 
     def score(self, frames: Frames) -> Scored:
-        data = frames.payload(self._profile.width)
-        levels, notes, events = _score(self._parts, frames.timed, frames.headers, data)
+        levels, notes, events = (self._run if len(frames) <= _RUN else self._in_runs)(frames)
         return Scored(levels, notes.view(FRAME)[:, 0], events)
+
+    def _run(self, frames: Frames) -> tuple[np.ndarray, ...]:
+        return _score(
+            self._parts, frames.timed, frames.headers, frames.payload(self._profile.width)
+        )
+
+    def _in_runs(self, frames: Frames) -> tuple[np.ndarray, ...]:
+        """The kernel takes room for every frame's note. A short run finds the last one's warm."""
+        parts = []
+        for start in range(0, len(frames), _RUN):
+            levels, notes, events = map(np.copy, self._run(frames[start : start + _RUN]))
+            events[:, 1] += start
+            parts.append((levels, notes, events))
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def _one(self) -> Parcel:

@@ -117,6 +117,15 @@ def test_batching_changes_nothing(batch):
     assert sum(counts) == np.count_nonzero(detector().score(frames))
 
 
+def test_the_runs_of_a_long_batch_change_nothing(monkeypatch):
+    frames = with_attacks(vehicle.simulate(8, seed=6), np.random.default_rng(0), 40)
+    frames = frames[~during(frames, 2, 6, vehicle.GEARBOX)]
+    whole = [incident.as_dict() for incident in incidents(frames)]
+    assert "silence" in {incident["kind"] for incident in whole}
+    monkeypatch.setattr("iceman_edge.detector.scorers._RUN", 100)
+    assert [incident.as_dict() for incident in incidents(frames)] == whole
+
+
 def test_one_channel_fits_one_channel_and_two_need_a_map(drive):
     assert not detector().score(replace(drive, channels=("vcan7",))).any()
     other = replace(drive, id=drive.id + 1, channels=("can1",))
