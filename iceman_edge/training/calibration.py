@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.alerts.incidents import count_incidents
 from iceman_edge.ensemble.model import Ensemble
-from iceman_edge.ensemble.tables import Ints, distinct
+from iceman_edge.ensemble.tables import Ints
 from iceman_edge.frames import SECOND, UNTIMED_SPACING
 from iceman_edge.levels import ATTACK
 from iceman_edge.training.sets import HOUR, QuietTraffic
@@ -28,15 +28,14 @@ def _incidents(quiet: QuietTraffic, flagged: NDArray[np.bool_]) -> int:
 
 
 def _allowed(quiet: QuietTraffic, per_hour: float) -> float:
-    return per_hour * (quiet.seconds or len(quiet.rows) * UNTIMED_SPACING / SECOND) / HOUR
+    return per_hour * (quiet.seconds or len(quiet.row_of) * UNTIMED_SPACING / SECOND) / HOUR
 
 
 def calibrate(
     ensemble: Ensemble, quiet: QuietTraffic, attacks: Sequence[Ints], per_hour: float
 ) -> Ensemble:
     """Raise the threshold until the budget is met, or too many `attacks` of a kind would pass."""
-    groups = distinct(quiet.rows)
-    known = np.where(quiet.strangers, 0, ensemble.margin(quiet.rows[groups.first])[groups.group])
+    known = np.where(quiet.strangers, 0, ensemble.margin(quiet.rows)[quiet.row_of])
     margins = [np.sort(ensemble.margin(kind)) for kind in attacks]
     caught = [own[own > 0] for own in margins if (own > 0).any()]
     ceiling = min((own[int(len(own) * (1 - _LEAST_RECALL_KEPT))] for own in caught), default=0)

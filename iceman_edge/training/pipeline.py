@@ -225,7 +225,7 @@ def _finish(
     grader, hardening, clean = _hardened(ensemble, prepared, rule, max_regions, seed)
     learned, grader = (grader.evasions, grader.false_alarms), with_fixed_levels(grader, features)
     seen = (prepared.fitted, prepared.held_out)
-    typical = thinned(np.concatenate([part.rows for part in seen]))
+    typical = thinned(np.concatenate([part.rows for part in seen])).copy()
     grader = with_shortcuts(grader, typical, max_splits=_SHORTCUT_SPLITS)
     attacks = join([select(part, part.attack) for part in seen])
     uncalibrated, measured = grader, None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iceman_edge.detector.features import Features
-from iceman_edge.ensemble.tables import Ints
+from iceman_edge.ensemble.tables import Ints, distinct
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.profile.clocks import unbroken_stretches
 from iceman_edge.profile.keys import frame_keys
@@ -23,10 +23,12 @@ _TYPICAL_ROWS = 200_000
 class QuietTraffic:
     """Clean frames that nothing was fitted on. `seconds` is 0 without timestamps.
 
+    Most frames have the same features, so `row_of` gives each its place among the `rows`.
     `strangers` marks frames of IDs that the rest of training lacks, which are always flagged.
     """
 
     rows: Ints
+    row_of: Ints
     keys: NDArray[np.int64]
     time: NDArray[np.int64]
     strangers: NDArray[np.bool_]
@@ -36,10 +38,9 @@ class QuietTraffic:
     def of(
         cls, parts: Sequence[Frames], rows: Ints, strangers: NDArray[np.bool_]
     ) -> "QuietTraffic":
-        frames = Frames.concatenate(parts)
-        return cls(
-            rows, frame_keys(frames), frames.time, strangers, seconds_of(parts) * frames.timed
-        )
+        frames, groups = Frames.concatenate(parts), distinct(rows)
+        columns = (groups.group, frame_keys(frames), frames.time, strangers)
+        return cls(rows[groups.first], *columns, seconds_of(parts) * frames.timed)
 
 
 class Trial(NamedTuple):

@@ -168,7 +168,9 @@ def test_a_flow_table_trains_and_scans(iceman, tmp_path):
 def quiet_hour(values):
     rows = np.array(values, np.int32)[:, None]
     times = np.arange(len(rows)) * 10 * SECOND
-    return QuietTraffic(rows, times * 0, times, np.zeros(len(rows), bool), 3600)
+    return QuietTraffic(
+        rows, np.arange(len(rows)), times * 0, times, np.zeros(len(rows), bool), 3600
+    )
 
 
 STAIRS = Ensemble.from_trees([(0, step, 0, 1) for step in range(9)], 0, 1)
