@@ -3,6 +3,7 @@
 Episodes come from `forge.py` in the shared folder, which training never sees. The folds are
 those of `benchmarks.drives`.
 
+- The other lies are those of `OTHER_LIES`, on the same signals. No rule was chosen on them.
 - An incident is "added" if it is urgent, and none of its frames is so once the signal features are
   set to 0. ROAD's drives bear traces of attacks, so their incidents are left out of the total.
 - The labelled masquerades are scored frame by frame, by a detector trained on clean frames alone.
@@ -37,6 +38,27 @@ DBCS = {"leaf": DATA / "leaf/EV-can_ZE1.dbc", "racecar": DATA / "dbc/racecar.dbc
 OF_SIGNALS = np.isin(FEATURES, list(signals.CHECK.features))
 
 
+def _away(true: np.ndarray, low: int, high: int) -> int:
+    """The signal's range, signed towards the end that is further off."""
+    return (high - low) * (1 if 2 * true[0] < low + high else -1)
+
+
+# From the true values, the seconds since the start, and the ends of the signal's range.
+OTHER_LIES = {
+    "halved": lambda true, t, *ends: true * 0.5,
+    "raised": lambda true, t, *ends: true * 1.6,
+    "mirrored": lambda true, t, *ends: sum(ends) - true,
+    "reversed": lambda true, t, *ends: 2 * true[0] - true,
+    "ramp": lambda true, t, *ends: true + 0.35 * _away(true, *ends) * np.minimum(t / 1.5, 1),
+    "sine": lambda true, t, *ends: true + 0.4 * _away(true, *ends) * np.sin(np.pi * t / 2) ** 2,
+    "late": lambda true, t, *ends: np.interp(t - 2, t, true),
+    "bursts": lambda true, t, *ends: true + 0.3 * _away(true, *ends) * (t % 1.5 < 0.6),
+    "noisy freeze": lambda true, t, *ends: (
+        true[0] + np.random.default_rng(0).integers(-1, 2, len(t))
+    ),
+}
+
+
 @cache
 def forge() -> ModuleType:
     spec = importlib.util.spec_from_file_location("forge", SHARED / "forge.py")
@@ -51,11 +73,11 @@ def _targets(vehicle: str) -> list[tuple]:
     return [(target, *forge().span(drives_of(vehicle), target)) for target in targets]
 
 
-def episodes(vehicle: str, drive: Frames) -> Iterator:
+def episodes(vehicle: str, drive: Frames, lies: dict | None = None) -> Iterator:
     """Each ends at its deadline, since later frames cannot count."""
     most = 2 if len(drives_of(vehicle)) >= 10 else 6
     for target in _targets(vehicle):
-        for episode in forge().episodes(drive, *target, most=most):
+        for episode in forge().episodes(drive, *target, lies or forge().LIES, most):
             last = np.flatnonzero(drive.time <= episode.harm + forge().DEADLINE_US)[-1]
             yield episode._replace(frames=episode.frames[: last + 1])
 
@@ -74,13 +96,13 @@ def added_incidents(detector: iceman_edge.Detector, drive: Frames, levels: np.nd
     return sum(not anyway[rows].any() for rows in incidents_in(drive, is_urgent(levels)))
 
 
-def forged(vehicle: str, with_dbc: bool = False) -> Row:
+def forged(vehicle: str, with_dbc: bool = False, lies: dict | None = None) -> Row:
     tried, caught, added = Counter(), Counter(), 0
     for detector, drives in folds(vehicle, DBCS[vehicle] if with_dbc else None):
         for drive in drives:
             levels = detector.score(drive)
             added += added_incidents(detector, drive, levels)
-            for episode in episodes(vehicle, drive):
+            for episode in episodes(vehicle, drive, lies):
                 found = detector.score(episode.frames)
                 tried[episode.kind] += 1
                 caught[episode.kind] += forge().is_caught(episode, found, levels[: len(found)])
@@ -154,14 +176,15 @@ def _is_integrity(message: np.void, bits: tuple[int, ...]) -> bool:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parts = ("forged", "dbc", "labelled", "discovery")
+    parts = ("forged", "others", "dbc", "labelled", "discovery")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--vehicles", nargs="+", default=VEHICLES, help="folders of drives")
     args = parser.parse_args()
     described = [vehicle for vehicle in args.vehicles if vehicle in DBCS]
-    if "forged" in args.parts:
-        rows = [forged(vehicle) for vehicle in args.vehicles]
-        show([*rows, total(rows)], args.json)
+    for part, lies in (("forged", None), ("others", OTHER_LIES)):
+        if part in args.parts:
+            rows = [forged(vehicle, lies=lies) for vehicle in args.vehicles]
+            show([*rows, total(rows)], args.json)
     if "dbc" in args.parts:
         show([forged(vehicle, with_dbc=True) for vehicle in described], args.json)
     if "labelled" in args.parts:
