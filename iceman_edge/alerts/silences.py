@@ -9,11 +9,19 @@ from iceman_edge.levels import ATTACK, LIKELY_FALSE_ALARM
 from iceman_edge.profile.profile import Profile
 
 TOGETHER = 3 * SECOND  # from an incident's start, so that one loss after another is no chain
+MANY = 8  # IDs
 _EXCUSES = {
     silence.SWITCHED_OFF: "; it stopped with the messages that go off with the key",
     silence.DESERTED: "; most of the bus stopped with it, as in sleep, but some of it runs on",
 }
 _STAYS_AWAY = "; it did not return with the others"
+
+
+def _takes(incident: Incident, heard: int, earliest: int, latest: int) -> bool:
+    """A vehicle switches off in groups, seconds apart. A loss of many IDs may be the first."""
+    staged = incident.level != ATTACK or len(incident.members) >= MANY
+    soon = abs(incident.start - heard) <= 2 * silence.KEY_OFF_SPREAD
+    return earliest <= incident.start <= latest or (staged and soon)
 
 
 class Silences:
@@ -52,13 +60,8 @@ class Silences:
         lost = [time for address, time in self.forced_off if address == subject[0] & 0xFF]
         if subject[1] and any(earliest <= time <= min(latest, now) for time in lost):
             return  # Its sender's loss is an incident already.
-        if level != ATTACK:
-            earliest, latest = (
-                heard - 2 * silence.KEY_OFF_SPREAD,
-                heard + 2 * silence.KEY_OFF_SPREAD,
-            )
         alike = (i for i in reversed(self._open) if i.level == level)
-        incident = next((i for i in alike if earliest <= i.start <= latest), None)
+        incident = next((i for i in alike if _takes(i, heard, earliest, latest)), None)
         if incident is None:
             reason = silence.reason(profile, index, now - heard) + note
             incident = Incident(

@@ -9,8 +9,11 @@ import pytest
 import iceman_edge
 from iceman_edge.checks.registry import EXCUSES, FEATURES
 from iceman_edge.codegen.records import across_wrap
+from iceman_edge.detector.detector import Detector
+from iceman_edge.detector.features import BusFeatures
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.levels import is_urgent
+from iceman_edge.profile.learning import learn_profile
 from iceman_edge.simulation import vehicle
 from tests.checks import test_bounds
 from tests.firmware.parts import Probe
@@ -180,6 +183,21 @@ def test_a_message_that_does_not_return_with_the_key_turns_urgent():
     ]
     assert "did not return with the others" in update.opened[1].reason
     assert update.closed == update.opened[:1]
+
+
+@pytest.mark.parametrize(("first", "later", "count"), [(8, 16, 1), (7, 16, 2), (8, 21, 2)])
+def test_groups_that_stop_soon_after_a_large_one_join_it(first, later, count):
+    def crowded(seed):
+        frames = with_key(26, 0, 26, seed)
+        own = frames[np.isin(frames.id, SWITCHED)]
+        copies = [replace(own, id=own.id + 6 * n, time=own.time + 9000 * n) for n in (1, 2)]
+        return in_time_order(Frames.concatenate([frames, *copies]))
+
+    stopping = without(crowded(1), SWITCHED[0] + np.arange(first), 10)
+    trained = Detector(BusFeatures(learn_profile([crowded(0)])), keyed().grader)
+    found = trained.monitor().process(without(stopping, [vehicle.BRAKE], later)).opened
+    assert [one.level for one in found] == [1] * count
+    assert sum(len(one.members) for one in found) == first + 1
 
 
 def test_the_key_must_have_been_seen_in_training():
