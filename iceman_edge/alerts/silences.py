@@ -13,6 +13,7 @@ MANY = 8  # IDs
 _EXCUSES = {
     silence.SWITCHED_OFF: "; it stopped with the messages that go off with the key",
     silence.DESERTED: "; most of the bus stopped with it, as in sleep, but some of it runs on",
+    silence.OVERLOOKED: "; the logger was losing many frames at the time",
 }
 _STAYS_AWAY = "; it did not return with the others"
 

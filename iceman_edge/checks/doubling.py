@@ -90,7 +90,8 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
         )
         past.excess = frame.excess = min(past.excess + gained, MAX_EXCESS)
         # Where the schedule excuses nothing, it also knows better which frames to blame.
-        if past.excess > message.excess_limit and message.odd_limit | message.allowance:
+        excuses = message.odd_limit | message.allowance | state.channels[frame.channel].stall_left
+        if past.excess > message.excess_limit and excuses:
             frame.doubling = min((past.excess - message.excess_limit >> DOUBLING_SHIFT) + 1, MOST)
 
 

@@ -6,7 +6,8 @@ or a gap in the log raises nothing, and yet excuses no message that stays away a
 Messages that training saw off while their bus ran are switched. When half of them stop together,
 the key has been turned, and whatever stops with them is at level 3. So is what stops with most of
 its bus while a few go on, unless training saw that: it may be sleep, or the loss of one large ECU.
-Either rests, and turns urgent if it does not come back with the others.
+So is a slow message under a logger that is losing frames in great numbers. Each rests, and turns
+urgent if it does not come back with the others.
 """
 
 import numpy as np
@@ -22,6 +23,7 @@ from iceman_edge.checks.check import (
     Tables,
     observed,
 )
+from iceman_edge.checks.circumstances import BATCHED_PERIOD
 from iceman_edge.checks.history import LEAST_CYCLES, LOG_GAP, elapsed
 from iceman_edge.checks.traffic import Draft, Traffic
 from iceman_edge.checks.wording import Bus, duration
@@ -37,7 +39,8 @@ BUS_PAUSE = 2 * SECOND  # a channel that carries nothing for longer does not run
 # takes so many messages, or a quarter of them all, and a report counts as so many more.
 SLICE, REPORT_WORK = 48, 2
 UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED, RESTING = range(6)
-STOPPED, RETURNED, CLOCK_JUMPED, SWITCHED_OFF, DESERTED = range(5)
+STOPPED, RETURNED, CLOCK_JUMPED, SWITCHED_OFF, DESERTED, OVERLOOKED = range(6)
+LOSSY = 500_000  # the lag of a logger that may lose several frames of one ID in a row
 KEY_OFF_SPREAD = 5 * SECOND  # Other ECUs follow the switched messages within this, either way.
 KEY_ON = 0xFFFF  # `key` while they run. It then counts down, in the units of absence.
 AWAKE = KEY_OFF_SPREAD >> ABSENCE_SHIFT  # `awake` counts up to this while two messages run
@@ -205,6 +208,9 @@ def _check(
             continue
         if _count_absence(tables.channels[channel], bus, message, past):
             kind = SWITCHED_OFF if _is_key_off(bus, message, past.watch, away) else STOPPED
+            slow = message.period > BATCHED_PERIOD or not message.cyclic
+            if kind == STOPPED and past.watch == HEARD and slow and bus.lag >= LOSSY:
+                kind = OVERLOOKED
         elif past.watch == HEARD and _is_deserter(bus, message, away):
             kind = DESERTED
         else:
@@ -309,5 +315,5 @@ CHECK = Check(
     derive=derive,
     is_valid=lambda tables: tables.messages["starts_with_bus"] <= tables.messages["silence"],
     why_off=why_off,
-    c_bytes=950,
+    c_bytes=1050,
 )

@@ -95,6 +95,43 @@ def test_a_doubled_rate_on_a_batching_logger_is_urgent_within_a_second():
     assert 0 < frames.time[urgent][0] - real.time[0] < SECOND
 
 
+def overloaded(frames, start, stop):
+    """The logger keeps falling behind by 0.4 s in one second, and catching up in the next."""
+    since = np.clip(frames.time - frames.time[0] - start * SECOND, 0, (stop - start) * SECOND)
+    lag = np.minimum(since % (2 * SECOND), -since % (2 * SECOND)) * 2 // 5
+    return batched(replace(frames, time=frames.time + lag))
+
+
+def test_a_logger_that_keeps_falling_behind_earns_a_stall_each_time():
+    assert {i.level for i in incidents(overloaded(vehicle.simulate(16, seed=1), 4, 12))} == {3}
+
+
+def test_a_doubled_rate_is_urgent_under_such_a_logger_too():
+    drive = vehicle.simulate(16, seed=1)
+    real = drive[during(drive, 7, 12, vehicle.GEARBOX)]
+    frames = vehicle.inject(drive, vehicle.GEARBOX, real.time + 25_000, real.data[:, :4])
+    urgent = is_urgent(detector().score(overloaded(frames, 4, 12)))
+    assert frames.id[urgent][0] == vehicle.GEARBOX
+    assert 0 < frames.time[urgent][0] - real.time[0] < SECOND
+
+
+def lossy(frames, first, last):
+    lost = during(frames, first, last) & (np.random.default_rng(0).random(len(frames)) < 0.4)
+    return batched(frames[~lost])
+
+
+@pytest.mark.parametrize(
+    ("identifier", "back", "levels"),
+    [(vehicle.ODOMETER, 14, [3]), (vehicle.ODOMETER, 99, [3, 1]), (vehicle.BRAKE, 14, [1])],
+)
+def test_a_logger_that_loses_many_frames_excuses_a_slow_message_for_a_while(
+    identifier, back, levels
+):
+    frames = lossy(without(vehicle.simulate(26, seed=1), [identifier], 6, back), 3, 14)
+    silences = [one for one in incidents(frames) if one.kind == "silence"]
+    assert [(one.id, one.level) for one in silences] == [(identifier, level) for level in levels]
+
+
 def backlogged(frames, ids, start=5):
     """After `start`, these IDs' frames of 0.2 s are stamped within 50 ms; the rest follow on."""
     since = frames.time - frames.time[0] - start * SECOND
@@ -124,7 +161,21 @@ def test_a_new_state_is_level_3_only_just_after_the_traffic_begins(start, sleep,
     frames = asleep(with_new_state(with_key(10, 0, 10), start), 5, sleep)
     (incident,) = [i for i in keyed().monitor().process(frames).opened if i.id == SWITCHED[0]]
     assert is_urgent(incident.level) == is_urgent(level)
-    assert ("start-up values" in incident.reason) == (level == 3)
+    assert ("started up" in incident.reason) == (level == 3)
+
+
+@pytest.mark.parametrize(
+    ("others", "delay", "level"), [(4, 0.3, 3), (3, 0.3, 1), (4, 2, 1), (4, -0.3, 1)]
+)
+def test_or_just_after_four_other_messages_had_small_surprises(others, delay, level):
+    (incident,) = keyed().monitor().process(changing(others, delay)).opened
+    assert (incident.id, is_urgent(incident.level)) == (SWITCHED[0], is_urgent(level))
+
+
+def changing(others, delay):
+    frames = with_new_state(with_key(12, 0, 12), 7 + delay)
+    frames.data[during(frames, 7, 12) & np.isin(frames.id, SWITCHED[1:][:others]), 7] = 0x40
+    return frames
 
 
 def test_random_bytes_are_urgent_at_once_in_a_start_and_in_a_waking():
@@ -220,9 +271,13 @@ def test_the_c_agrees(tmp_path):
     few = np.isin(cycled.id, (vehicle.ENGINE, vehicle.WHEELS, vehicle.LIGHTS))
     cycled = cycled[few | ~during(cycled, 34, 43)]
     cycled = without(cycled, [vehicle.BRAKE], 43)
+    loaded = lossy(without(overloaded(with_key(40, 0, 40), 4, 12), [vehicle.ODOMETER], 20), 16, 28)
     first = eventful()
-    cycled = replace(cycled, time=cycled.time - cycled.time[0] + first.time[-1] + SECOND)
-    probe, frames = Probe(keyed(), tmp_path), across_wrap(Frames.concatenate([first, cycled]))
+    later = [
+        replace(part, time=part.time + (700 + 60 * n) * SECOND)
+        for n, part in enumerate([cycled, changing(4, 0.3), loaded])
+    ]
+    probe, frames = Probe(keyed(), tmp_path), across_wrap(Frames.concatenate([first, *later]))
     rows = keyed().features.rows(frames)
     assert all(rows[:, FEATURES.index(name)].any() for name in EXCUSES)
     np.testing.assert_array_equal(probe.start().features(frames), rows)
@@ -241,7 +296,8 @@ def test_the_bounds_hold_around_a_waking():
     test_bounds.check(keyed().features, replace(frames, attack=attack), random)
 
 
-def test_the_bounds_hold_around_a_start():
-    frames, random = asleep(vehicle.simulate(5, seed=1), 2.5, 600), np.random.default_rng(0)
+@pytest.mark.parametrize("make", [lambda f: asleep(f, 2.5, 600), lambda f: overloaded(f, 1, 5)])
+def test_the_bounds_hold_around_a_start_a_change_and_a_lag(make):
+    frames, random = make(changing(4, 0.3)), np.random.default_rng(0)
     attack = random.random(len(frames)) < 0.05
     test_bounds.check(keyed().features, replace(frames, attack=attack), random)
