@@ -4,6 +4,7 @@ from collections import deque
 
 from iceman_edge.alerts.incidents import SILENCE, Incident, Member, Update
 from iceman_edge.checks import silence
+from iceman_edge.checks.silence import listening
 from iceman_edge.frames import SECOND
 from iceman_edge.levels import ATTACK, LIKELY_FALSE_ALARM
 from iceman_edge.profile.profile import Profile
@@ -11,9 +12,9 @@ from iceman_edge.profile.profile import Profile
 TOGETHER = 3 * SECOND  # from an incident's start, so that one loss after another is no chain
 MANY = 8  # IDs
 _EXCUSES = {
-    silence.SWITCHED_OFF: "; it stopped with the messages that go off with the key",
-    silence.DESERTED: "; most of the bus stopped with it, as in sleep, but some of it runs on",
-    silence.OVERLOOKED: "; the logger was losing many frames at the time",
+    listening.SWITCHED_OFF: "; it stopped with the messages that go off with the key",
+    listening.DESERTED: "; most of the bus stopped with it, as in sleep, but some of it runs on",
+    listening.OVERLOOKED: "; the logger was losing many frames at the time",
 }
 _STAYS_AWAY = "; it did not return with the others"
 
@@ -21,7 +22,7 @@ _STAYS_AWAY = "; it did not return with the others"
 def _takes(incident: Incident, heard: int, earliest: int, latest: int) -> bool:
     """A vehicle switches off in groups, seconds apart. A loss of many IDs may be the first."""
     staged = incident.level != ATTACK or len(incident.members) >= MANY
-    soon = abs(incident.start - heard) <= 2 * silence.KEY_OFF_SPREAD
+    soon = abs(incident.start - heard) <= 2 * listening.KEY_OFF_SPREAD
     return earliest <= incident.start <= latest or (staged and soon)
 
 

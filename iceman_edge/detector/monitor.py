@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from iceman_edge.alerts.faults import losses
 from iceman_edge.alerts.incidents import Update
-from iceman_edge.checks import registry, silence
+from iceman_edge.checks import registry
+from iceman_edge.checks.silence import listening
 from iceman_edge.detector.channels import SKIP, ChannelMatcher
 from iceman_edge.detector.features import Features
 from iceman_edge.detector.reporter import Reporter
@@ -122,7 +123,7 @@ class Monitor:
             pairs = self._profile.shared_with(old._profile)
             tables = (old._profile.tables, self._profile.tables)
             registry.carry_over(tables, (old._scorer.state, self._scorer.state), pairs)
-            silence.rearm(self._scorer.state)
+            listening.rearm(self._scorer.state)
 
     def filter_by(self, passes: Callable[[Frames], NDArray[np.bool_]]) -> None:
         """Miss no message whose frames a filter keeps from this monitor."""
@@ -130,7 +131,7 @@ class Monitor:
             messages = self._profile.tables.messages
             frames = Frames.zeros(len(messages))
             frames.id[:], frames.flags[:] = messages["id"], EXTENDED * messages["extended"]
-            self._scorer.state.messages["watch"][~passes(frames)] = silence.FILTERED
+            self._scorer.state.messages["watch"][~passes(frames)] = listening.FILTERED
 
     def caveats(self, timed: bool, longest: int) -> list[str]:
         """What went unchecked, given whether the frames had times and the longest of them."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from iceman_edge.alerts.faults import Faults
 from iceman_edge.alerts.incidents import FRAMES, Flagged, Grouper, Incident, Update
 from iceman_edge.alerts.silences import Silences
-from iceman_edge.checks import silence
 from iceman_edge.checks.sessions import FORCED_OFF
+from iceman_edge.checks.silence import listening
 from iceman_edge.checks.tracker import Header
 from iceman_edge.detector.scorers import Scored, Scorer
 from iceman_edge.frames import ERROR, EXTENDED, UNTIMED_SPACING, Frames
@@ -156,9 +156,9 @@ class Reporter:
         self, kind: int, channel: str, now: int, position: int, index: int, heard: int, into: Update
     ) -> None:
         assert self._profile
-        if kind == silence.CLOCK_JUMPED:
+        if kind == listening.CLOCK_JUMPED:
             self.clock_jumps += 1
-        elif kind == silence.RETURNED:
+        elif kind == listening.RETURNED:
             self._of(channel).silences.returned(index, now, into)
         else:
             self._of(channel).silences.stopped(

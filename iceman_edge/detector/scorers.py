@@ -7,11 +7,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.checks import registry, silence, tracker
+from iceman_edge.checks import registry, tracker
 from iceman_edge.checks.check import NO_MESSAGE, State
 from iceman_edge.checks.findings import found
 from iceman_edge.checks.passing import Parcel, borrowed, parcel
 from iceman_edge.checks.registry import FRAME
+from iceman_edge.checks.silence import listening
 from iceman_edge.checks.tracker import Header, Headers, words_of
 from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD_BYTES, Frames, format_id
 from iceman_edge.jit import kernel, records
@@ -33,7 +34,7 @@ _WORDS, _FEATURES = FRAME.itemsize // 4, len(registry.FEATURES)
 class Scored(NamedTuple):
     levels: NDArray[np.uint8]
     notes: np.ndarray  # one for each flagged frame, for the scorer to read
-    events: np.ndarray  # as `silence.listen` notes them
+    events: np.ndarray  # as `listening.listen` notes them
 
 
 class Scorer(Protocol):
@@ -170,7 +171,7 @@ def _score(
         tracker.begin(frame, index, timed, (time[i], channel[i], flags[i], ids[i], length[i]))
         tracker.screen(tables, state, frame, payloads[i])
         if timed:
-            noted = silence.listen(tables, state, frame, i, own_events, noted)
+            noted = listening.listen(tables, state, frame, i, own_events, noted)
         tracker.follow(tables, state, frame, payloads[i])
         levels[i] = 0
         if usual or records.any_word(frame, _FEATURES):
