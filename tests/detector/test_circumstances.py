@@ -172,6 +172,12 @@ def test_or_just_after_four_other_messages_had_small_surprises(others, delay, le
     assert (incident.id, is_urgent(incident.level)) == (SWITCHED[0], is_urgent(level))
 
 
+def test_surprises_after_a_gap_in_the_log_are_no_change_of_state():
+    frames = changing(4, 0.3)
+    (incident,) = keyed().monitor().process(frames[~during(frames, 6.4, 7)]).opened
+    assert is_urgent(incident.level)
+
+
 def changing(others, delay):
     frames = with_new_state(with_key(12, 0, 12), 7 + delay)
     frames.data[during(frames, 7, 12) & np.isin(frames.id, SWITCHED[1:][:others]), 7] = 0x40

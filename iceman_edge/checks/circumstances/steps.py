@@ -4,7 +4,7 @@ import numpy as np
 
 from iceman_edge.checks.acceptance import MANY_SURPRISES
 from iceman_edge.checks.check import Frame, Payload, State, Tables
-from iceman_edge.checks.history import REORDERING, elapsed
+from iceman_edge.checks.history import REORDERING, elapsed, is_overdue
 from iceman_edge.jit import inline, inner
 
 # A logger that batches shifts frames by whole periods only where those are this short.
@@ -122,7 +122,9 @@ def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> Non
     if bus.change_left > CHANGE_REST:
         jumps = frame.jumps + frame.far_bytes + frame.filled
         frame.new_state = jumps + frame.signal_jump + frame.signal_range > 0
-    if 0 < frame.unseen_bytes < MANY_SURPRISES and not frame.early:
+    # After lost frames, bytes jump without any change of state.
+    in_turn = not frame.early and (not message.cyclic or not is_overdue(message, frame.gap))
+    if 0 < frame.unseen_bytes < MANY_SURPRISES and in_turn:
         _note_surprise(bus, frame)
     if frame.gap > ASLEEP and not bus.unsettled and _may_wake(message):
         _wake(bus)
