@@ -30,6 +30,7 @@ RELEASED_CODES = {
     "counter": 0x9478,
     "checksum": 0xDF9A,
     "limits": 0x38BB,
+    "freezing": 0xD306,
     "silence": 0x9DBE,
 }
 
