@@ -12,7 +12,7 @@ from iceman_edge.alerts.faults import losses
 from iceman_edge.alerts.incidents import Update
 from iceman_edge.checks import registry
 from iceman_edge.checks.silence import listening
-from iceman_edge.detector.channels import SKIP, ChannelMatcher
+from iceman_edge.detector.channels import SKIP, ChannelMatcher, watched
 from iceman_edge.detector.features import Features
 from iceman_edge.detector.reporter import Reporter
 from iceman_edge.detector.scorers import Scored
@@ -140,8 +140,7 @@ class Monitor:
     def _numbers_of(self, names: tuple[str, ...]) -> NDArray[np.int16]:
         if self._matcher:
             return self._matcher.numbers(names)
-        own = [at if self._given.get(name, name) else SKIP for at, name in enumerate(names)]
-        return np.array(own, np.int16)
+        return np.where(watched(names, self._given), np.arange(len(names)), SKIP).astype(np.int16)
 
     def _kept(self, frames: Frames) -> NDArray[np.bool_] | None:
         """Which frames are scored; None if all are."""

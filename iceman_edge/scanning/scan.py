@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.monitor import Monitor, Update
 from iceman_edge.errors import InputError, describe
 from iceman_edge.evaluation.census import Census
-from iceman_edge.files import StrPath
+from iceman_edge.files import StrPath, is_regular
 from iceman_edge.frames import ERROR, Frames
 from iceman_edge.levels import NAMES
 from iceman_edge.scanning.overlapping import Work, scored
@@ -167,7 +166,7 @@ class Scanner:
     ) -> None:
         longest, earlier_jumps, omissions = 0, monitor.clock_jumps, Omissions()
         census = Census(self.detector.features.profile, self.channel_map)
-        live = result.file == "-" or not Path(result.file).is_file()
+        live = not is_regular(result.file)
         batches = scored(read_batches(result.file, self.options, omissions), monitor, live)
         channels: tuple[str, ...] = ()
         try:
