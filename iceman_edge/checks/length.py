@@ -38,6 +38,10 @@ def derive(tables: Tables) -> None:
     tables.messages["forms"] = seen | up_to_longest * (np.bitwise_count(lengths) > 1)
 
 
+def has_one_length(message: np.void) -> bool:
+    return int(message["forms_seen"] & (1 << REMOTE_FORM) - 1).bit_count() <= 1
+
+
 @inner
 def screen(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     if frame.tracked:

@@ -8,6 +8,7 @@ import numpy as np
 
 from iceman_edge.dbc.database import Declared
 from iceman_edge.frames import Frames
+from iceman_edge.signals.sample import Sample
 
 
 class Sent(NamedTuple):
@@ -32,6 +33,7 @@ class Traffic:
     timed: np.ndarray  # per stretch
     ticks: np.ndarray  # per stretch: the step of its clock, if that is coarse; else 0
     messages: list[Sent]
+    earlier: Sample | None = None  # None where no update will follow, and so none is taken
 
     def withhold(self, index: int) -> None:
         """Leave later checks nothing to learn of a message, because a protocol judges it."""
@@ -58,6 +60,7 @@ class Draft:
         peaks: Callable[["Draft", Traffic], np.ndarray],
     ) -> None:
         self._blank, self._peaks = blank, peaks
+        self.sample: Sample = []
         self._last: np.ndarray | None = None
 
     def __getattr__(self, table: str) -> np.ndarray:

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, DETECTOR, "-o", "--output", required=True, help="the detector file to write")
     add("--policy", metavar="FILE", help="the whole policy, in place of the detector's")
     add("--keep-all", action="store_true", help="learn even what looks like injection or fuzzing")
+    add("--no-sample", action="store_true", help="keep no values of signals for later updates")
     add_map_argument(parser)
     add("--seed", type=int, default=0, help="the same seed gives the same file (default: 0)")
     add("--json", action="store_true", help="print JSON")
@@ -36,12 +37,19 @@ def run(args: argparse.Namespace) -> int:
 
     old, options = Detector.load(args.detector), read_options(args)
     new, learned = updated(
-        old, args.captures, args.policy, args.keep_all, dict(args.map), args.seed, options
+        old,
+        args.captures,
+        args.policy,
+        args.keep_all,
+        not args.no_sample,
+        dict(args.map),
+        args.seed,
+        options,
     )
     changes = differences(old, new)
     new.save(args.output)
     if args.json:
         print(json.dumps(described(old, new, learned, changes)))
     else:
-        print(format_update(new, learned, changes))
+        print(format_update(old, new, learned, changes))
     return 0

@@ -1,6 +1,6 @@
 """The `.iceman` file: a header, a JSON description, int32 arrays and a digest.
 
-docs/formats.md gives the layout. Nothing in it is code, and nothing is compressed.
+docs/formats.md gives the layout. Nothing in it is code.
 """
 
 import hashlib

@@ -84,6 +84,9 @@ def _whole(
     if before["budget"] != after["budget"]:
         was, now = (one.budget.describe(after["features"]) for one in (old, new))
         yield Change(OTHER, "Budget", f"{now}; was {was}")
+    had, has = ((one["profile"] or {}).get("sample_bytes", 0) > 0 for one in (before, after))
+    if had != has:
+        yield Change(OTHER, "Sample", f"{'now' if has else 'no longer'} holds values of signals")
     trees, refitted = (one.grader.arrays() for one in (old, new))
     if not all(np.array_equal(trees[name], refitted[name]) for name in refitted):
         yield Change(OTHER, "Ensemble", "the trees or the regions differ")

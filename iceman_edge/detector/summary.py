@@ -51,6 +51,7 @@ def _profile(profile: Profile) -> dict[str, Any]:
     return {
         "timed": profile.timed,
         "policy": profile.policy,
+        "sample_bytes": profile.sample.nbytes,
         "protocols": protocol_lines(profile),
         "messages": [
             {
@@ -94,6 +95,7 @@ def format_summary(detector: Detector, each_message: bool = False) -> str:
             *proved,
             ("Ensemble", f"{model}{size}, on {kind} features"),
             *built,
+            *(("Sample", _sample(size)) for size in [profile.get("sample_bytes")] if size),
         ]
     )
     if each_message and summary["profile"]:
@@ -107,6 +109,10 @@ def labelled(lines: Sequence[tuple[str, str]]) -> str:
         f"{label if label != before else '':13}{printable(text)}"
         for (before, _), (label, text) in pairwise([("", ""), *lines])
     )
+
+
+def _sample(size: int) -> str:
+    return f"{-(-size // 1000):,} kB of signal values, which `update` learns from or can drop"
 
 
 def _bus(profile: dict[str, Any]) -> list[str]:

@@ -16,11 +16,15 @@ from iceman_edge.frames import REMOTE, Frames
 from iceman_edge.profile.clocks import tick_of, unbroken_stretches
 from iceman_edge.profile.keys import frame_keys, group_rows
 from iceman_edge.profile.profile import MAX_MESSAGES, Profile
+from iceman_edge.signals import sample
 
 
-def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Profile:
+def learn_profile(
+    captures: Sequence[Frames], dbc: Database | None = None, sampled: bool = True
+) -> Profile:
     """`captures` hold clean data and remote frames. Timing is learned from those that are timed."""
     draft, traffic = begin(captures, dbc)
+    traffic = replace(traffic, earlier=[] if sampled else None)
     for stage in ("learn", "refine"):
         for learn in filter(None, (getattr(check, stage) for check in CHECKS)):
             learn(draft, traffic)
@@ -31,6 +35,7 @@ def learn_profile(captures: Sequence[Frames], dbc: Database | None = None) -> Pr
         traffic.frames.channels,
         tuple(declared.name if declared else "" for declared in declarations),
         tuple(declared.signals if declared else () for declared in declarations),
+        sample=sample.pack(draft.sample),
     )
 
 

@@ -20,6 +20,8 @@ from iceman_edge.profile import keys
 
 MAX_MESSAGES = 16_384
 
+_NO_SAMPLE = np.zeros(0, np.int32)
+
 
 @cache
 def _todays_checks() -> dict[str, Any]:
@@ -39,6 +41,7 @@ class Profile:
     signals: tuple[tuple[Signal, ...], ...]
     checks: Mapping[str, Any] = field(default_factory=_todays_checks)
     policy: Mapping[str, Any] = field(default_factory=dict)  # as written; `tables` enforce it
+    sample: np.ndarray = field(default_factory=lambda: _NO_SAMPLE)  # packed; only `update` reads it
 
     @cached_property
     def directory(self) -> NDArray[np.int64]:
@@ -113,7 +116,7 @@ class Profile:
         tables = self.tables._asdict()
         return {
             f"{t}.{name}": tables[t][name] for t, columns in COLUMNS.items() for name in columns
-        }
+        } | {"sample": self.sample}
 
     def texts(self) -> dict[str, Any]:
         signals = [[asdict(signal) for signal in group] for group in self.signals]
@@ -137,7 +140,15 @@ class Profile:
         _require(len(set(channels)) == len(channels) <= MAX_CHANNELS, "channels")
         _check_links(tables, len(channels))
         _require(isinstance(policy := texts.get("policy", {}), dict), "policy's settings")
-        return cls(tables, channels, names, signals, texts["checks"], policy)
+        return cls(
+            tables,
+            channels,
+            names,
+            signals,
+            texts["checks"],
+            policy,
+            arrays.get("sample", _NO_SAMPLE),
+        )
 
 
 def _findings(seen: Sighting) -> list[str]:

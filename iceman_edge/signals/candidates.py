@@ -37,7 +37,7 @@ def is_one_sided(series: Series) -> bool:
     That cannot tell a signal from its magnitude.
     """
     roomy = series.span / 2 <= series.zero <= (1 << len(series.bits)) - series.span / 2
-    return roomy and not (series.is_state or has_magnitude(series))
+    return roomy and series.true_zero and not (series.is_state or has_magnitude(series))
 
 
 def term_values(values: np.ndarray, term: Term) -> np.ndarray:

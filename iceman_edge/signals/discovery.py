@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iceman_edge.signals.fields import Field, read_bits
+from iceman_edge.signals.streams import Track
 
 MAX_BITS = 16
 SPARE_BITS = 3  # more would often be flags that the captures never set
@@ -37,23 +38,22 @@ class Changes(NamedTuple):
     reserved: np.ndarray
 
 
-def changes_of(payloads: np.ndarray, adjacent: np.ndarray, reserved: np.ndarray) -> Changes:
-    """`adjacent` marks the payloads whose successor followed at once. `reserved` has a mask for
-    each byte, of the bits that a counter, a checksum or a multiplexer takes.
-    """
-    flips = (payloads[:-1] ^ payloads[1:]) & ~reserved
-    rows = np.flatnonzero(_any(flips) & adjacent)
+def changes_of(track: Track, reserved: np.ndarray) -> Changes:
+    """`reserved` has a mask for each byte, of the bits that are no part of any number."""
+    flips = track.flips & ~reserved
+    rows = np.flatnonzero(any_bit(flips) & track.adjacent)
     if len(rows) > _SAMPLE:
         # An even sample would miss the few changes of a number's highest bits.
         seen = np.bitwise_or.reduce(flips[rows[:: len(rows) // 64]])
-        rare = rows[_any(flips[rows] & ~seen)]
+        rare = rows[any_bit(flips[rows] & ~seen)]
         rows = np.concatenate([_thinned(rows), _thinned(rare)])
     bits = np.unpackbits(flips[rows], axis=1, bitorder="little").astype(np.float32)
     taken = np.unpackbits(reserved, bitorder="little").astype(bool)
-    return Changes(payloads[rows], payloads[rows + 1], bits.T @ bits, taken)
+    before = track.payloads[rows]
+    return Changes(before, before ^ flips[rows], bits.T @ bits, taken)
 
 
-def _any(rows: np.ndarray) -> np.ndarray:
+def any_bit(rows: np.ndarray) -> np.ndarray:
     """As `rows.any(axis=1)`, which is slow along so short an axis."""
     return reduce(np.bitwise_or, rows.T) > 0
 

@@ -1,5 +1,6 @@
 """Where a number lies in a payload."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,11 @@ def _by_byte(bits: tuple[int, ...]) -> list[tuple[int, int, int, int]]:
         own = [bit for bit in bits if bit >> 3 == byte]
         parts.append((byte, own[0] & 7, (1 << len(own)) - 1, bits.index(own[0])))
     return parts
+
+
+def mask_of(bits: Sequence[int], width: int) -> NDArray[np.uint8]:
+    """For each of so many bytes."""
+    return np.packbits(np.isin(np.arange(8 * width), bits), bitorder="little")
 
 
 def read_bits(payloads: np.ndarray, bits: tuple[int, ...]) -> NDArray[np.int64]:

@@ -22,7 +22,7 @@ class Grid(NamedTuple):
 
 
 def every_time(signals: Sequence[Series]) -> np.ndarray:
-    return np.arange(0, max(series.stream.clock[-1] for series in signals) + 1, STEP)
+    return np.arange(0, max(series.track.clock[-1] for series in signals) + 1, STEP)
 
 
 def busiest_times(signals: Sequence[Series]) -> np.ndarray:
@@ -31,14 +31,20 @@ def busiest_times(signals: Sequence[Series]) -> np.ndarray:
     if len(times) <= _MOST_BLOCKS * _BLOCK:
         return times
     blocks = times[: len(times) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)
-    seconds, moved = blocks[:, :: _BLOCK // _PROBES], np.zeros(len(blocks))
-    for series in signals:
-        readings = series.readings[np.searchsorted(series.stream.clock[:-1], seconds)].astype(float)
-        moves = np.abs(capped(np.diff(readings), series.span)).sum(axis=1)
-        moved += moves / max(moves.sum(), 1)
+    moved = movement(signals, blocks[:, :: _BLOCK // _PROBES])
     blocks = blocks[np.sort(np.argsort(-moved, kind="stable")[:_MOST_BLOCKS])]
     blocks[:, 0] = -1
     return blocks.ravel()
+
+
+def movement(signals: Sequence[Series], probes: np.ndarray) -> np.ndarray:
+    """For each row of times, the shares of each signal's movement that fall to it, added up."""
+    moved = np.zeros(len(probes))
+    for series in signals:
+        readings = series.readings[np.searchsorted(series.track.clock[1:], probes, "right")]
+        moves = np.abs(capped(np.diff(readings.astype(float)), series.span)).sum(axis=1)
+        moved += moves / max(moves.sum(), 1)
+    return moved
 
 
 def on_grid(
@@ -46,13 +52,13 @@ def on_grid(
 ) -> Grid:
     """Only the rows that are `wanted` are filled."""
     values = np.zeros((len(signals), len(times)), np.float32)
-    known, stream = np.zeros(values.shape, bool), None
+    known, track = np.zeros(values.shape, bool), None
     for row in range(len(signals)) if wanted is None else sorted(wanted):
         series = signals[row]
-        if series.stream is not stream:
-            stream = series.stream
-            latest = np.searchsorted(stream.clock, times, "right") - 1
-            running = np.append(stream.adjacent, False)[latest]
+        if series.track is not track:
+            track = series.track
+            latest = np.searchsorted(track.clock, times, "right") - 1
+            running = track.strides[latest] > 0
         readings = series.readings[latest].astype(np.int32)
         known[row] = running & (readings != series.unavailable)
         values[row] = (readings - series.zero) * known[row]

@@ -1,6 +1,6 @@
 """From the clean traffic of a bus to its signals, and the checks that the traffic can support."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from iceman_edge.signals.fields import Field
 from iceman_edge.signals.grid import busiest_times, every_time, on_grid
 from iceman_edge.signals.relations import Course, Relation, course_of, fit
 from iceman_edge.signals.series import Series, series_of
-from iceman_edge.signals.streams import Stream, Traffic, streams_of
+from iceman_edge.signals.streams import Stream
 from iceman_edge.signals.threads import one_blas_thread
 from iceman_edge.signals.witnesses import (
     find_relations,
@@ -67,9 +67,9 @@ class Found(NamedTuple):
 
 
 @one_blas_thread()
-def learn(traffic: Iterable[Traffic]) -> list[Found]:
+def learn(streams: Sequence[Stream]) -> list[Found]:
     """In the order of the messages."""
-    signals = find_series(traffic)
+    signals = find_series(streams)
     lively = [row for row, s in enumerate(signals) if s.moves >= 2 and not s.cycles]
     lively.sort(key=lambda row: (signals[row].is_state, -signals[row].moves))
     pool, left_out = sorted(lively[:_MOST_CANDIDATES]), set(lively[_MOST_CANDIDATES:])
@@ -80,18 +80,23 @@ def learn(traffic: Iterable[Traffic]) -> list[Found]:
     ]
 
 
-def find_series(traffic: Iterable[Traffic]) -> list[Series]:
+def related_rows(found: Sequence[Found]) -> list[int]:
+    """The signals that have a witness, or are one."""
+    forms = [one.relation.form for signal in found for one in signal.relations]
+    return sorted({row for form in forms for row in (form.target.signal, *form.witnesses)})
+
+
+def find_series(streams: Sequence[Stream]) -> list[Series]:
     """The signals of the DBC, and those found in the bits that it leaves."""
-    streams = [stream for message in traffic for stream in streams_of(message)]
-    changes = [changes_of(s.payloads, s.adjacent, s.reserved | s.described) for s in streams]
+    changes = [changes_of(s.track, s.reserved | s.track.described) for s in streams]
     found = []
     for stream, fields in zip(streams, find_fields(changes), strict=True):
         own = [*_declared(stream), *(series_of(stream, field) for field in fields)]
-        found += sorted(own, key=lambda series: min(series.field.bits))
+        found += sorted(filter(None, own), key=lambda series: min(series.field.bits))
     return found
 
 
-def _declared(stream: Stream) -> Iterator[Series]:
+def _declared(stream: Stream) -> Iterator[Series | None]:
     """What was observed comes first: a signal that the DBC calls unsigned may prove signed."""
     reserved = np.unpackbits(stream.reserved, bitorder="little")
     changes: Changes | None = None
@@ -99,7 +104,7 @@ def _declared(stream: Stream) -> Iterator[Series]:
         bits = signal.bits
         fits = len(bits) <= _MOST_DECLARED_BITS and max(bits) < len(reserved)
         if fits and not reserved[list(bits)].any():
-            changes = changes or changes_of(stream.payloads, stream.adjacent, stream.reserved)
+            changes = changes or changes_of(stream.track, stream.reserved)
             signed = signal.signed or looks_signed(changes, bits)
             yield series_of(stream, Field(bits, signed), signal)
 

@@ -67,7 +67,8 @@ class Relation(NamedTuple):
     """A form that was fitted, to `seconds` of traffic. Signals count from their zeros.
 
     `error` is the largest that lasted in a held-out block. `agreement` is the share of the target's
-    moves that were predicted, and `moves` says how many of those there were.
+    moves that were predicted, and `moves` says how many of those there were. `seconds` is 0 if a
+    sample hides a part of the traffic, since that may have been the one that refutes it.
     """
 
     form: Form
@@ -94,7 +95,8 @@ class Course(NamedTuple):
     """What a relation implied in training: its extremes, and its median.
 
     `error` is the largest that lasted beyond the relation's spread around that median, and
-    `unanswered` how far the witnesses moved while the target stood still.
+    `unanswered` how far the witnesses moved while the target stood still. `worst` has
+    the times of the grid at which these were seen.
     """
 
     low: float
@@ -103,6 +105,7 @@ class Course(NamedTuple):
     error: float
     unanswered: float
     largest_terms: tuple[float, ...]
+    worst: tuple[int, ...]
 
 
 class _Trial(NamedTuple):
@@ -116,7 +119,7 @@ class _Trial(NamedTuple):
 
 
 def lags_of(series: Series) -> range:
-    shortest, longest = (round(np.log2(lag / series.stream.period)) for lag in _LAGS)
+    shortest, longest = (round(np.log2(lag / series.track.period)) for lag in _LAGS)
     return range(max(shortest, 1), min(longest, MAX_LAG) + 1)
 
 
@@ -137,7 +140,7 @@ def _try(signals: Sequence[Series], grid: Grid, form: Form) -> _Trial | None:
         return None
     terms = [term_values(grid.values, term) for term in form.terms]
     if form.lag:
-        terms = [lagged(term, known, series.stream.period << form.lag) for term in terms]
+        terms = [lagged(term, known, series.track.period << form.lag) for term in terms]
     wanted = term_values(grid.values, (form.target,))[times]
     columns = np.array([*(term[times] for term in terms), np.ones(len(times))])
     scales = np.maximum(np.abs(columns).max(axis=1), 1)
@@ -161,6 +164,7 @@ def fit(signals: Sequence[Series], grid: Grid, form: Form) -> Relation | None:
     series = signals[form.target.signal]
     moved = _moves(series, trial.times, trial.wanted)
     missed = moved - _moves(series, trial.times, trial.implied)
+    members = (form.target.signal, *form.witnesses)
     return Relation(
         form,
         gains=tuple(trial.gains[:-1].tolist()),
@@ -168,7 +172,7 @@ def fit(signals: Sequence[Series], grid: Grid, form: Form) -> Relation | None:
         error=float(sustained(np.abs(trial.wanted - trial.held_out), _SUSTAINED).max()),
         agreement=1 - float(missed @ missed) / max(float(moved @ moved), 1e-9),
         moves=effective_count(moved) / _MOVE,
-        seconds=len(trial.times) * STEP / SECOND,
+        seconds=len(trial.times) * STEP / SECOND * all(signals[row].is_whole for row in members),
     )
 
 
@@ -179,11 +183,20 @@ def course_of(signals: Sequence[Series], grid: Grid, relation: Relation) -> Cour
     errors = np.abs(trial.wanted - trial.held_out) - relation.spread * np.abs(implied - rest)
     still = np.append(False, (np.diff(trial.wanted) == 0) & (np.diff(trial.times) == 1))
     since = np.maximum.accumulate(np.where(still, 0, np.arange(len(still))))
+    errors, unanswered = (
+        sustained(x, _SUSTAINED) for x in (errors, np.abs(implied - implied[since]))
+    )
+    worst = [
+        implied.argmin(),
+        implied.argmax(),
+        *(x.argmax() + _SUSTAINED - 1 for x in (errors, unanswered)),
+    ]
     return Course(
         float(implied.min()),
         float(implied.max()),
         rest,
-        max(float(sustained(errors, _SUSTAINED).max()), 0),
-        float(sustained(np.abs(implied - implied[since]), _SUSTAINED).max()),
+        max(float(errors.max()), 0),
+        float(unanswered.max()),
         tuple(float(np.abs(term_values(grid.values, term)).max()) for term in relation.form.terms),
+        tuple(trial.times[worst].tolist()),
     )

@@ -85,7 +85,7 @@ def is_worth_trying(series: Series) -> bool:
         return False
     if not series.is_state:
         return series.moves >= _LEAST_MOVES and series.returns
-    stretches = 1 + np.count_nonzero(np.diff(series.stream.stretch))
+    stretches = 1 + np.count_nonzero(np.diff(series.track.stretch))
     return bool(series.changes >= _STATE_CHANGES * (stretches + 1))
 
 

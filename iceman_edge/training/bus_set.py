@@ -119,9 +119,12 @@ def bus_set(
 def _profiles(
     sets: Sequence[Sequence[Frames]], dbc: Database | None, advance: Callable[[float], None]
 ) -> Iterator[Profile]:
+    """Only the first can be updated."""
     memory.release()
     with one_blas_thread(), ThreadPoolExecutor(_LEARNERS) as pool:
-        for profile in pool.map(lambda captures: learn_profile(captures, dbc), sets):
+        for profile in pool.map(
+            lambda captures: learn_profile(captures, dbc, captures is sets[0]), sets
+        ):
             memory.release()
             advance(1)
             yield profile

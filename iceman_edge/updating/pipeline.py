@@ -20,7 +20,7 @@ from iceman_edge.frames import Frames
 from iceman_edge.levels import is_urgent
 from iceman_edge.policy.applying import with_policy
 from iceman_edge.policy.policy import Policy, read_policy
-from iceman_edge.profile.merging import can_be_extended, extended
+from iceman_edge.profile.merging import can_be_extended, extended, without_sample
 from iceman_edge.profile.profile import Profile
 from iceman_edge.progress import progress
 from iceman_edge.regions.shortcuts import with_shortcuts
@@ -46,6 +46,7 @@ def update(
     *,
     policy: StrPath | None = None,
     keep_all: bool = False,
+    sample: bool = True,
     channel_map: Mapping[str, str] | None = None,
     seed: int = 0,
     options: ReadOptions = DEFAULTS,
@@ -53,10 +54,11 @@ def update(
     """A new detector that also trusts these clean captures. `policy` replaces the one that it had.
 
     A flood or a forbidden service in them is an InputError, and so is what looks like another
-    attack, unless `keep_all`. Stretches with labelled attacks are left out.
+    attack, unless `keep_all`. Stretches with labelled attacks are left out. Without `sample`, the
+    new detector keeps no values of signals, and so later updates learn no new signals.
     """
     old = detector if isinstance(detector, Detector) else Detector.load(detector)
-    return updated(old, captures, policy, keep_all, channel_map, seed, options)[0]
+    return updated(old, captures, policy, keep_all, sample, channel_map, seed, options)[0]
 
 
 def updated(
@@ -64,6 +66,7 @@ def updated(
     sources: Source | Iterable[Source],
     policy_file: StrPath | None,
     keep_all: bool,
+    sample: bool,
     channel_map: Mapping[str, str] | None,
     seed: int,
     options: ReadOptions,
@@ -73,7 +76,7 @@ def updated(
         raise InputError(f"the seed is 0 to {2**31 - 1}")
     policy = read_policy(policy_file) if policy_file else None
     captures = list(read_captures(old, sources, options, channel_map))
-    if not (captures or policy):
+    if sample and not (captures or policy):
         raise InputError("there is nothing to add: give a capture, or --policy")
     if not policy and profile.policy:
         policy = Policy.of(profile.policy)
@@ -84,6 +87,8 @@ def updated(
     if captures and not pieces:
         raise InputError("the labels leave no clean stretch to learn from")
     new = _learn(judge, pieces, policy, keep_all, seed) if captures else judge
+    if not sample:
+        new = replace(new, features=BusFeatures(without_sample(_profile_of(new))))
     learned = [_learned(*both, old, new) for both in zip(captures, parts, strict=True)]
     return replace(new, report=_report(old, new, pieces, learned)), learned
 

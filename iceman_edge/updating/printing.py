@@ -8,6 +8,7 @@ from iceman_edge.detector.detector import Detector
 from iceman_edge.detector.difference import Change, format_differences
 from iceman_edge.detector.summary import certificate_lines
 from iceman_edge.errors import printable
+from iceman_edge.profile.merging import learns_signals
 from iceman_edge.updating.pipeline import Learned
 
 _MOST_INCIDENTS, _MOST_CHANGES = 5, 40
@@ -35,11 +36,18 @@ def described(
     }
 
 
-def format_update(new: Detector, learned: Sequence[Learned], changes: list[Change]) -> str:
+def format_update(
+    old: Detector, new: Detector, learned: Sequence[Learned], changes: list[Change]
+) -> str:
     lines = [line for one in learned for line in _capture_lines(one)]
-    if not learned:
+    before, after = old.features.profile, new.features.profile
+    assert before
+    assert after
+    if learned and not learns_signals(before):
+        lines.append("Signals: none were learned, since the detector keeps no sample; train again.")
+    if not learned and before.policy != after.policy:
         lines.append("Certificate: not renewed, since attacks are made up on a capture; give one.")
-    elif counts := new.report.get("certificate"):
+    elif learned and (counts := new.report.get("certificate")):
         lines.append(f"Certificate: {'; '.join(certificate_lines(counts, 'frame'))}")
     lines.append(f"Detector: {new.hash[:16]}")
     return "\n".join([format_differences(changes, _MOST_CHANGES), "", *map(printable, lines)])

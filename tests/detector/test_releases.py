@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from iceman_edge import Budget, Detector, InputError, read_capture, read_flows
+from iceman_edge import Budget, Detector, InputError, read_capture, read_flows, update
 from iceman_edge.checks.registry import FEATURES
 from iceman_edge.detector import container
 from iceman_edge.detector.summary import format_summary
 from iceman_edge.levels import is_urgent
+from iceman_edge.simulation import vehicle
 from tests.firmware.parts import random_grader
 from tests.vehicles import detector as todays_detector
 
@@ -81,6 +82,17 @@ def test_a_version_2_file_keeps_its_levels_signals_and_policy():
     summary = format_summary(detector)
     assert "EngineSpeed: at most 156 rpm from RearRight" in summary
     assert "[ecu.0x7E4] services = ClearDiagnosticInformation" in summary
+
+
+def test_a_released_sample_gives_its_relations_again():
+    detector, data = opened("sampled", version=2)
+    assert np.array_equal(detector.score(data), levels_of("2-sampled"))
+    assert (detector.format, detector.hash[:16]) == (2, "ad696dcb22b004d5")
+    updated = update(detector, vehicle.simulate(1))
+    assert len(updated.features.profile.tables.relations) == len(
+        detector.features.profile.tables.relations
+    )
+    assert "EngineSpeed: at most" in format_summary(updated)
 
 
 def test_features_are_matched_by_name():

@@ -9,6 +9,7 @@ from iceman_edge.dbc.database import read_dbc
 from iceman_edge.profile.learning import learn_profile
 from iceman_edge.signals.discovery import changes_of, find_fields
 from iceman_edge.signals.fields import Field, chain_from, read_bits, write_bits
+from iceman_edge.signals.streams import Traffic, streams_of
 from iceman_edge.simulation import vehicle
 from tests.signals import rig
 
@@ -19,7 +20,9 @@ def listed(profile):
 
 def found_in(payloads):
     nothing = np.zeros(payloads.shape[1], np.uint8)
-    return find_fields([changes_of(payloads, np.ones(len(payloads) - 1, bool), nothing)])[0]
+    frames = np.arange(len(payloads))
+    (stream,) = streams_of(Traffic(0, 10_000 * frames, 0 * frames, payloads, nothing))
+    return find_fields([changes_of(stream.track, nothing)])[0]
 
 
 @pytest.mark.parametrize("big_endian", [False, True])

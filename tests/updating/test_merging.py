@@ -2,19 +2,16 @@
 
 from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from iceman_edge.checks.registry import COLUMNS
 from iceman_edge.checks.signals.catalogue import Followed, witnesses_of
-from iceman_edge.checks.signals.tracing import trace
 from iceman_edge.dbc.database import read_dbc
-from iceman_edge.frames import SECOND, Frames
-from iceman_edge.profile.learning import learn_profile, tables_of
+from iceman_edge.frames import SECOND
+from iceman_edge.profile.learning import learn_profile
 from iceman_edge.profile.merging import extended
-from iceman_edge.profile.merging.pool import Pool
 from iceman_edge.simulation import vehicle
 from tests.protocols.traffic import frames_of, graded, mixed, polling, truck
 from tests.vehicles import detector, during
@@ -149,7 +146,7 @@ def test_a_relation_stays_until_a_capture_refutes_it():
     old, drive = detector().features.profile, vehicle.simulate(30, seed=1)
     # A new ID before all others moves every row of the tables.
     early = replace(drive[drive.id == vehicle.LIGHTS], id=np.full(300, 0x010, np.uint32))
-    assert agreements(extended(old, [mixed(drive, early)])).items() >= agreements(old).items()
+    assert agreements(extended(old, [mixed(drive, early)])).keys() >= agreements(old).keys()
     engine = np.flatnonzero(drive.id == vehicle.ENGINE)
     drive.data[engine] = np.roll(drive.data[engine], 1600, axis=0)
     new = extended(old, [drive])
@@ -157,36 +154,3 @@ def test_a_relation_stays_until_a_capture_refutes_it():
     checks = {s.name: s.on for s in (Followed(new, row) for row in range(len(new.tables.signals)))}
     assert "rate" in checks["FrontLeft"]
     assert len(checks) == len(new.tables.signals)
-
-
-def test_relations_are_taken_from_a_capture_that_outweighs_the_old():
-    drive = vehicle.simulate(80)
-    old = learn_profile([drive[during(drive, 0, 2)]], read_dbc(vehicle.DBC))
-    assert not agreements(old)
-    assert agreements(extended(old, [drive])) == agreements(detector().features.profile)
-
-
-def test_a_relation_from_a_shorter_capture_waits_for_the_next():
-    moving = vehicle.simulate(80)
-    standing = replace(moving, data=moving.data.copy())
-    for identifier in (vehicle.ENGINE, vehicle.WHEELS):
-        standing.data[standing.id == identifier] = standing.data[standing.id == identifier][0]
-    twice = Frames.concatenate([standing, replace(standing, time=standing.time + 80 * SECOND)])
-    once = extended(learn_profile([twice], read_dbc(vehicle.DBC)), [moving])
-    assert "EngineSpeed" not in agreements(once)
-    assert "EngineSpeed" in agreements(extended(once, [vehicle.simulate(40, seed=1)]))
-
-
-def test_a_relation_implies_the_same_from_another_zero():
-    old, drive = detector().features.profile, vehicle.simulate(3)
-    pool, tables = Pool.of(old.tables), SimpleNamespace(**old.tables._asdict())
-    tables.messages = tables.messages.copy()
-    for row, zero in enumerate(old.tables.signals["zero"].tolist()):
-        pool.count_from(row, zero + 300)
-    pool.install(tables)
-    new = replace(old, tables=tables_of(tables))
-    witnesses = np.unique(new.tables.terms["first"])
-    assert (new.tables.signals["zero"] != old.tables.signals["zero"])[witnesses].any()
-    for row in np.flatnonzero(old.tables.signals["relations"]).tolist():
-        was, now = (trace(Followed(p, row), drive, p.find(drive)).implied for p in (old, new))
-        np.testing.assert_allclose(now, was, atol=3)

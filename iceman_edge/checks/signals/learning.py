@@ -1,19 +1,26 @@
 """Fills the tables of the signal checks, and derives their margins from what was observed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from iceman_edge.checks import checksum
 from iceman_edge.checks.check import MOST, Tables
+from iceman_edge.checks.length import has_one_length
 from iceman_edge.checks.signals.following import DISSENT_PER_PATIENCE
 from iceman_edge.checks.signals.records import MAX_READING, MAX_RUN, OFF, ZERO_OFFSET
 from iceman_edge.checks.traffic import Draft, Traffic, firsts
 from iceman_edge.frames import SECOND, UNTIMED_SPACING
-from iceman_edge.signals import learning, streams
+from iceman_edge.signals import learning
 from iceman_edge.signals.candidates import Term
 from iceman_edge.signals.learning import Found, Witnessed
+from iceman_edge.signals.sample import Key
+from iceman_edge.signals.sampling import sample_of
+from iceman_edge.signals.secrets import are_secret
 from iceman_edge.signals.series import NO_VALUE, Series
+from iceman_edge.signals.streams import Traffic as MessageTraffic
+from iceman_edge.signals.streams import streams_of
 
 _BREAK = 2 * SECOND  # put between stretches, on the clock that runs through all of them
 _PATIENCE, _LEAST_PATIENCE = 600_000, 3  # microseconds, and frames
@@ -27,10 +34,12 @@ _UNANSWERED_TIMES, _UNANSWERED_SHARE = 2, 0.08
 
 
 def learn(tables: Draft, traffic: Traffic) -> None:
-    found = learning.learn(_messages(tables, traffic))
+    streams = [stream for message in _messages(tables, traffic) for stream in streams_of(message)]
+    found = learning.learn(streams)
     witnessed = [r for signal in found for r in signal.relations]
-    witnesses = {witness for r in witnessed for witness in r.relation.form.witnesses}
-    followed = [row for row, f in enumerate(found) if f.relations or not f.rate or row in witnesses]
+    followed = sorted(
+        {*learning.related_rows(found), *(r for r, f in enumerate(found) if not f.rate)}
+    )
     owners = np.array([f.series.stream.message for f in found], np.intp)
     for table, first, rows in (
         ("fields", "first_field", ...),
@@ -54,28 +63,44 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         for parts in zip(form.terms, one.relation.gains, one.course.largest_terms, strict=True):
             _fill_term(next(terms), *parts, places)
         for witness in form.witnesses:
-            fresh = _FRESH_PERIODS * found[witness].series.stream.period + _FRESH_TIME
-            tables.signals["credit"][places[witness]] += fresh // target.stream.period + 1
+            fresh = _FRESH_PERIODS * found[witness].series.track.period + _FRESH_TIME
+            tables.signals["credit"][places[witness]] += fresh // target.track.period + 1
     tables.relations["first_term"] = firsts(tables.relations["terms"])
     tables.signals["credit"] = np.minimum(tables.signals["credit"], MAX_READING)
+    if traffic.earlier is not None:
+        secret, keys = are_secret(found), _keys(tables)
+        tables.signals["sampled"] = [not secret[row] for row in followed]
+        tables.sample = [(keys[at], track) for at, track in sample_of(streams, found, secret)]
 
 
-def _messages(tables: Draft, traffic: Traffic) -> Iterator[streams.Traffic]:
+def _keys(tables: Draft) -> list[Key]:
+    return list(tables.messages[["channel", "extended", "id"]].tolist())
+
+
+def _messages(tables: Draft, traffic: Traffic) -> Iterator[MessageTraffic]:
     """Each message of one length, on a clock that counts frames where there are no times."""
     ticks = np.ediff1d(traffic.frames.time, to_begin=0)
     ticks[np.repeat(~traffic.timed, np.diff(traffic.starts))] = UNTIMED_SPACING
     ticks[traffic.starts[:-1]] = _BREAK
+    earlier = defaultdict(list)
+    for key, track in traffic.earlier or ():
+        earlier[key].append(track)
+    tracks = [track for own in earlier.values() for track in own]
+    ticks[0] += max((track.clock[-1] for track in tracks), default=0)
+    stretches = max((int(track.stretch[-1]) + 1 for track in tracks), default=0)
     clock = np.maximum.accumulate(np.cumsum(ticks, out=ticks), out=ticks)
-    for index, (message, sent) in enumerate(zip(tables.messages, traffic.messages, strict=True)):
-        if (sent.length == sent.data.shape[1]).all():
-            yield streams.Traffic(
+    for index, (key, sent) in enumerate(zip(_keys(tables), traffic.messages, strict=True)):
+        message = tables.messages[index]
+        if has_one_length(message) and (sent.length == sent.data.shape[1]).all():
+            yield MessageTraffic(
                 index,
                 clock[sent.rows],
-                sent.stretch,
+                sent.stretch + stretches,
                 sent.data,
                 reserved_bits(message),
                 (int(message["mux_byte"]), int(message["mux_mask"])),
                 sent.declared.signals if sent.declared else (),
+                tuple(earlier[key]),
             )
 
 
@@ -95,7 +120,7 @@ def _fill_field(record: np.void, found: Found, declared: Sequence[object]) -> No
     record["lowest_bit"], record["width"] = field.bits[0], len(field.bits)
     record["spare"], record["signed"] = len(field.spare), field.signed
     record["big_endian"] = field.big_endian
-    record["page"], record["page_mask"] = series.stream.page, series.stream.page_mask
+    record["page"], record["page_mask"] = series.track.page, series.track.page_mask
     record["declared"] = 1 + declared.index(series.declared) if series.declared else 0
     record["rate_lack"], record["range_lack"] = found.rate, found.range
     record["frozen_lack"], record["agreement_lack"] = found.frozen, found.agreement
@@ -110,7 +135,7 @@ def _fill_signal(record: np.void, found: Found) -> None:
     record["shift"], record["mask"] = bits[0] & 7, (1 << len(bits)) - 1
     record["dropped"] = series.field.bits.index(bits[0])
     for name in ("page", "page_mask", "period"):
-        record[name] = getattr(series.stream, name)
+        record[name] = getattr(series.track, name)
     for name in ("bias", "zero", "low", "high", "usual_span", "largest_step"):
         record[name] = getattr(series, name)
     if series.unavailable != NO_VALUE:

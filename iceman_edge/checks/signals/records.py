@@ -50,6 +50,7 @@ COLUMNS = {
         "field": _described(NEVER),
         "dropped": _described(_MOST_BITS),  # low bits of the field that a reading leaves out
         "period": _described(NEVER),
+        "sampled": _described(1),  # whether the profile's sample shows it
         # It is in the frames whose multiplexer byte, under this mask, is `page`.
         "page": Column(hex=True),
         "page_mask": Column(hex=True),

@@ -2,14 +2,12 @@
 
 Each check learns from the new traffic as it does in training. Before the next one does, what it
 observed is merged with the old observations, and what it found gives way to the old structure.
+Signals alone are found anew, in the new traffic and the old profile's sample together.
 """
 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from types import SimpleNamespace
-
-import numpy as np
 
 from iceman_edge.checks import signals
 from iceman_edge.checks.registry import CHECKS
@@ -19,18 +17,26 @@ from iceman_edge.frames import Frames
 from iceman_edge.profile.keys import message_keys
 from iceman_edge.profile.learning import begin, derive_margins, tables_of
 from iceman_edge.profile.merging import structure
-from iceman_edge.profile.merging.adopting import adopt
+from iceman_edge.profile.merging.carrying import carry_over
 from iceman_edge.profile.merging.dropping import Alarms, unusual, without_broken
-from iceman_edge.profile.merging.judging import confirm, refute
 from iceman_edge.profile.merging.merger import Merger
-from iceman_edge.profile.merging.observing import observe_signals
 from iceman_edge.profile.merging.pool import Pool
 from iceman_edge.profile.profile import Profile
+from iceman_edge.signals import sample
 
 
 def can_be_extended(profile: Profile) -> bool:
     """The first format of the file kept the margins, and not what they were derived from."""
     return bool(profile.tables.messages["frames"].any())
+
+
+def learns_signals(profile: Profile) -> bool:
+    """Without a sample, nothing could speak for the old signals in a new search."""
+    return bool(len(profile.sample) or not len(profile.tables.signals))
+
+
+def without_sample(profile: Profile) -> Profile:
+    return replace(profile, sample=sample.pack([]))
 
 
 def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual) -> Profile:
@@ -41,6 +47,8 @@ def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual)
     known = old.tables.messages
     widths = dict(zip(message_keys(known).tolist(), known["width"].tolist(), strict=True))
     draft, traffic = begin(captures, widths=widths)
+    if learns_signals(old):
+        traffic = replace(traffic, earlier=sample.unpack(old.sample))
     merger = Merger(old.tables, draft, traffic)
     origins = merger.origin("messages").tolist()
     _declare(traffic, old, origins)
@@ -48,8 +56,7 @@ def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual)
         if check.learn or check.refine or check.derive:
             merger.learn(check)
             if check is signals.CHECK:
-                found = Pool.of(draft)
-                Pool.of(old.tables, merger.places).install(draft)
+                carry_over(draft, Pool.of(old.tables, merger.places), learns_signals(old))
             else:
                 structure.RECONCILERS.get(check.name, Merger.keep)(merger, check)
                 merger.merge(check)
@@ -62,29 +69,15 @@ def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual)
         old.channels,
         tuple(old.names[at] if at >= 0 else "" for at in origins),
         tuple(old.signals[at] if at >= 0 else () for at in origins),
+        sample=sample.pack(draft.sample),
     )
     # The trees know nothing of a check that is younger than they are.
     checks = {name: check for name, check in profile.checks.items() if name in old.checks}
     captures = [replace(frames, data=frames.payload(profile.width)) for frames in captures]
-    shares = 1 - merger.past("messages")["frames"] / np.maximum(draft.messages["frames"], 1)
-    profile = _with_signals(replace(profile, checks=checks), found, captures, shares)
-    profile = without_broken(profile, captures, alarms)
+    profile = without_broken(replace(profile, checks=checks), captures, alarms)
     # Old and new parts must fit as a file's do, since the kernels check no bounds.
     Profile.restore(profile.arrays(), _as_stored(profile))
     return profile
-
-
-def _with_signals(
-    profile: Profile, found: Pool, captures: Sequence[Frames], shares: np.ndarray
-) -> Profile:
-    """`profile` has the old signals, and `found` those that the captures alone gave."""
-    before, tested = Pool.of(profile.tables), observe_signals(profile, captures)
-    pool, tables = Pool.of(profile.tables), SimpleNamespace(**profile.tables._asdict())
-    confirm(pool, tested[refute(pool, before)], tables.messages["frames"])
-    pool, listed = adopt(pool, found, shares)
-    pool.install(tables, listed)
-    derive_margins(tables)
-    return replace(profile, tables=tables_of(tables))
 
 
 def _declare(traffic: Traffic, old: Profile, origins: list[int]) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from iceman_edge.checks.check import Tables
 from iceman_edge.checks.signals.catalogue import owners_of
-from iceman_edge.checks.signals.records import ZERO_OFFSET
 from iceman_edge.checks.traffic import firsts
 from iceman_edge.profile.merging.merger import rows_in_runs
 from iceman_edge.signals.learning import Lack
@@ -66,20 +65,6 @@ class Pool:
         involved = signals[self.targets]
         involved[readers[signals[witnesses]]] = True
         return involved
-
-    def count_from(self, signal: int, zero: int) -> None:
-        """Give a signal another zero, if the offsets of its relations can make up for that."""
-        relations, moved = self.relations, zero - self.signals["zero"][signal]
-        terms = self.terms[rows_in_runs(relations["first_term"], relations["terms"])]
-        own = (terms["first"] == signal) | ((terms["second"] == signal) & (terms["product"] > 0))
-        bent = (terms["product"] | terms["first_magnitude"])[own].any()
-        if bent or relations["magnitude"][self.targets == signal].any():
-            return
-        gains = np.where(terms["negative"], -1, 1) * terms["gain"] / 2.0 ** terms["gain_shift"]
-        owners = np.arange(len(relations)).repeat(relations["terms"])
-        offsets = relations["offset"] + np.bincount(owners, own * gains * moved, len(relations))
-        if (abs(offsets - ZERO_OFFSET) <= ZERO_OFFSET).all():
-            relations["offset"], self.signals["zero"][signal] = np.round(offsets), zero
 
     def keep_relations(self, kept: np.ndarray) -> None:
         """A witness's credit shrinks with the demand, so that one that stops is missed as soon."""
