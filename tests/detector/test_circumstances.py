@@ -132,6 +132,23 @@ def test_a_logger_that_loses_many_frames_excuses_a_slow_message_for_a_while(
     assert [(one.id, one.level) for one in silences] == [(identifier, level) for level in levels]
 
 
+@pytest.mark.parametrize("doubt", ["it may start late", "the key is off"])
+def test_what_a_logger_may_have_lost_turns_urgent_in_any_state(doubt, tmp_path):
+    profile = keyed().features.profile
+    messages = profile.tables.messages.copy()
+    messages["starts_with_bus"][messages["id"] == vehicle.ODOMETER] = doubt == "the key is off"
+    tables = profile.tables._replace(messages=messages)
+    own = replace(keyed(), features=BusFeatures(replace(profile, tables=tables)))
+    drive = with_key(40, 0, 3 if doubt == "the key is off" else 40)
+    frames = lossy(without(drive, [vehicle.ODOMETER], 16), 13, 24)
+    found = own.monitor().process(frames).opened
+    assert [one.level for one in found if "0x5A0" in one.ids and one.kind == "silence"] == [3, 1]
+    probe = Probe(own, tmp_path)
+    probe.start().levels(frames)
+    events = [e for e in probe.events if e["context"][:4].tolist() == [0, 0, 5, 0xA0]]
+    assert [event["id"] for event in events] == [KEY_OFF_EVENT, SILENCE_EVENT]
+
+
 def backlogged(frames, ids, start=5):
     """After `start`, these IDs' frames of 0.2 s are stamped within 50 ms; the rest follow on."""
     since = frames.time - frames.time[0] - start * SECOND

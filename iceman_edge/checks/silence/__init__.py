@@ -15,7 +15,7 @@ import numpy as np
 from iceman_edge.checks.check import Check, Column, Slot, Tables, observed
 from iceman_edge.checks.history import LEAST_CYCLES
 from iceman_edge.checks.silence.learning import EIGHTHS, FEW, MAX_LIMIT, derive, learn
-from iceman_edge.checks.silence.listening import AWAKE, KEY_ON, RESTING
+from iceman_edge.checks.silence.listening import AWAKE, KEY_ON, LOST
 from iceman_edge.checks.wording import Bus, duration
 
 
@@ -57,7 +57,7 @@ CHECK = Check(
         "channels": {"switched_on": Column(0xFFFF, rare=True)},  # so many run while the key is on
     },
     state={
-        "messages": {"watch": Slot(RESTING), "absence": Slot(0xFFFF)},
+        "messages": {"watch": Slot(LOST), "absence": Slot(0xFFFF)},
         "channels": {
             "last_time": Slot(0xFFFFFFFF),
             "checked_time": Slot(0xFFFFFFFF),

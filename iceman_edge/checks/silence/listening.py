@@ -16,7 +16,8 @@ BUS_PAUSE = 2 * SECOND  # a channel that carries nothing for longer does not run
 # A check is spread over the frames that follow, so that no tick of the firmware is long. One slice
 # takes so many messages, or a quarter of them all, and a report counts as so many more.
 SLICE, REPORT_WORK = 48, 2
-UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED, RESTING = range(6)
+# One that is RESTING stopped with others, and may wait for them. One that is LOST may not.
+UNHEARD, HEARD, JUST_HEARD, SILENT, FILTERED, RESTING, LOST = range(7)
 STOPPED, RETURNED, CLOCK_JUMPED, SWITCHED_OFF, DESERTED, OVERLOOKED = range(6)
 LOSSY = 500_000  # the lag of a logger that may lose several frames of one ID in a row
 KEY_OFF_SPREAD = 5 * SECOND  # Other ECUs follow the switched messages within this, either way.
@@ -42,14 +43,15 @@ def _is_key_off(bus: np.record, message: np.record, watch: int, away: int) -> bo
 
 @inline
 def _count_absence(channel: np.record, bus: np.record, message: np.record, past: np.record) -> bool:
-    """Whether it has been away for too long. One that rests has longer to come back."""
-    resting = past.watch == RESTING
-    key_is_off = resting and channel.switched_on > 0 and bus.key < KEY_ON
+    """Whether it has been away for too long. One at level 3 has longer to come back."""
+    key_is_off = past.watch == RESTING and channel.switched_on > 0 and bus.key < KEY_ON
     if bus.passed > BUS_PAUSE or bus.running <= message.quorum or key_is_off:
         past.absence = max(past.absence - (bus.passed >> ABSENCE_SHIFT), 0)
         return False
     past.absence += min(bus.passed, LOG_GAP) >> ABSENCE_SHIFT
-    return past.absence << ABSENCE_SHIFT > message.silence + KEY_OFF_SPREAD * resting
+    return past.absence << ABSENCE_SHIFT > message.silence + KEY_OFF_SPREAD * (
+        past.watch >= RESTING
+    )
 
 
 @inline
@@ -84,7 +86,8 @@ def _check(
         away = abs(elapsed(past.time, bus.last_time)) if past.seen else NEVER
         if away <= min(passed, BUS_PAUSE) + RUNNING_MARGIN + message.period:
             running, switched = running + message.cyclic, switched + message.switched
-        if past.watch == SILENT or (past.watch != HEARD and not message.starts_with_bus):
+        started = past.watch == HEARD or past.watch == LOST
+        if past.watch == SILENT or not (started or message.starts_with_bus):
             continue
         if _count_absence(tables.channels[channel], bus, message, past):
             kind = SWITCHED_OFF if _is_key_off(bus, message, past.watch, away) else STOPPED
@@ -96,7 +99,8 @@ def _check(
         else:
             continue
         heard = bus.last_time - (away if away < 1 << 30 else past.absence << ABSENCE_SHIFT)
-        past.watch, past.absence = (SILENT, past.absence) if kind == STOPPED else (RESTING, 0)
+        excused = LOST if kind == OVERLOOKED else RESTING
+        past.watch, past.absence = (SILENT, past.absence) if kind == STOPPED else (excused, 0)
         noted, end = _note(events, noted, kind, row, m, heard), end - REPORT_WORK
     bus.counted, bus.switched, bus.sliced_time = running, switched, bus.last_time
     if bus.cursor == count:
@@ -127,7 +131,7 @@ def listen(
     # Only data of a normal length counts as a sign of life.
     if frame.tracked and tables.messages[frame.message].silence:
         past = state.messages[frame.message]
-        if past.watch == SILENT or past.watch == RESTING:
+        if past.watch == SILENT or past.watch >= RESTING:
             noted = _note(events, noted, RETURNED, row, frame.message, frame.time)
         past.watch = JUST_HEARD
     return noted
@@ -135,4 +139,4 @@ def listen(
 
 def rearm(state: State) -> None:
     """Have each message that is still silent reported again."""
-    state.messages["watch"][np.isin(state.messages["watch"], (SILENT, RESTING))] = HEARD
+    state.messages["watch"][np.isin(state.messages["watch"], (SILENT, RESTING, LOST))] = HEARD
