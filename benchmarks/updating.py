@@ -10,6 +10,9 @@ and "updated" then takes the others one at a time. All three meet the fold's tes
   drives at the end. "Refused" drives looked like an attack, and were not added.
 - Masquerades are the episodes of `benchmarks.masquerade`. Crude attacks are those of
   `benchmarks.blindness` without a cover, on every third cyclic ID.
+
+A further table follows a new user, who trains on a vehicle's first two drives, and then scans each
+further one before adding it.
 """
 
 import time
@@ -105,6 +108,18 @@ def measure(vehicles: list[str], half: bool) -> list[Row]:
     return [row(vehicle, way, own[way]) for vehicle, own in found.items() for way in WAYS]
 
 
+def in_turn(vehicle: str) -> Row:
+    first, rest = drives(vehicle)[:2], drives(vehicle)[2:]
+    detector, counts = iceman_edge.train(first), Counter[str]()
+    for drive in rest:
+        minutes, urgent, later = quiet.counts([(detector, [drive])])
+        detector, added = drive_by_drive(detector, [drive], clean=True)
+        counts.update({"minutes": minutes, "urgent": urgent, "level 3": later}, **added)
+    return {"vehicle": vehicle} | {
+        n: counts[n] for n in ("minutes", "urgent", "level 3", "refused")
+    }
+
+
 def speed(vehicle: str) -> Row:
     """Copies of one drive. They stay apart, since their seams could pass for injection."""
     detector, tests = next(folds(vehicle))
@@ -122,6 +137,7 @@ def main() -> None:
     args = parser.parse_args()
     for start in args.start:
         show(measure(args.only, start == "half"), args.json)
+    show([in_turn(vehicle) for vehicle in args.only if vehicle in CLEAN], args.json)
     show(list(map(speed, args.only)), args.json)
 
 

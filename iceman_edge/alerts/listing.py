@@ -2,15 +2,26 @@
 
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from iceman_edge.alerts.incidents import Incident
+from iceman_edge.levels import is_urgent
 
 _FIGURES = re.compile(r"(?:\b\d+\b[., ]*)+")  # IDs and other hexadecimal codes are not among them
+_SUBJECT = re.compile(r"^0x\w+( \(PGN[^)]*\))?")
+
+
+def likeness(incident: Incident) -> Hashable:
+    """Incidents are alike if they have the same IDs and, figures aside, the same reason."""
+    # Which of several IDs comes first, or is missed first, is chance.
+    reason = "" if incident.frame is None else _FIGURES.sub("", incident.reason)
+    if incident.several_ids:
+        reason = _SUBJECT.sub("", reason.replace(f" {incident.name}".rstrip(), "", 1))
+    return incident.kind, incident.level, incident.channel, frozenset(incident.ids), reason
 
 
 @dataclass(slots=True)
@@ -37,11 +48,7 @@ class Listing:
         return len(self._starts) - 1
 
     def close(self, incident: Incident, ticket: int) -> Recurrence:
-        """Incidents are alike if they have the same IDs and, figures aside, the same reason."""
-        ids, reason = frozenset(incident.ids), _FIGURES.sub("", incident.reason)
-        # Which of the IDs that fall silent together is missed first is chance.
-        reason = "" if incident.frame is None else reason
-        key = hash((incident.kind, incident.level, incident.channel, ids, reason))
+        key = hash(likeness(incident))
         found = self._recurrences.setdefault(key, Recurrence(ticket, incident.start))
         found.times, found.last = found.times + 1, max(found.last, incident.start)
         found.count, found.most = found.count + incident.count, max(found.most, incident.count)
@@ -70,3 +77,16 @@ def listed(incidents: Sequence[Incident]) -> list[Entry]:
         first = numbers[recurrence.first]
         entries.append(Entry(number, incident, recurrence, None if first == number else first))
     return sorted(entries, key=lambda entry: entry.number)
+
+
+def shared(logs: Sequence[Sequence[Incident]]) -> list[tuple[Incident, list[int]]]:
+    """The first of each kind of incident that several logs have, and their numbers.
+
+    Urgent ones come first, and then the commonest.
+    """
+    kinds: dict[Hashable, tuple[Incident, list[int]]] = {}
+    for number, incidents in enumerate(logs):
+        for key, incident in {likeness(one): one for one in reversed(incidents)}.items():
+            kinds.setdefault(key, (incident, []))[1].append(number)
+    found = (kind for kind in kinds.values() if len(kind[1]) > 1)
+    return sorted(found, key=lambda kind: (not is_urgent(kind[0].level), -len(kind[1])))

@@ -111,9 +111,12 @@ def run(args: argparse.Namespace) -> int:
                 break
         if args.json:
             _say(args, json.dumps(printing.document(detector.hash, logs)), text)
-        elif not (announce or args.continuous or scanner.options != DEFAULTS):
-            options = map_words(args) + ["--workshop"] * args.workshop
-            for line in printing.next_step(args.detector, results, options):
+        elif not (announce or args.continuous):
+            lines, options = printing.shared_lines(logs), map_words(args)
+            if scanner.options == DEFAULTS:
+                options += ["--workshop"] * args.workshop
+                lines += printing.next_step(args.detector, results, options)
+            for line in lines:
                 _say(args, line, text)
         if args.html and any(result.frames for result in results):
             from iceman_edge.evaluation.report import write_report

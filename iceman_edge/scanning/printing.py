@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from iceman_edge.alerts.incidents import FRAMES, Incident
-from iceman_edge.alerts.listing import Entry, Recurrence, listed
+from iceman_edge.alerts.listing import Entry, Recurrence, listed, shared
 from iceman_edge.alerts.wording import bracketed, counted, extent_of, remarks_on
 from iceman_edge.errors import printable
 from iceman_edge.frames import SECOND
@@ -66,6 +66,20 @@ def summary_lines(result: Result, noun: str) -> list[str]:
     return lines + [f"  Note: {printable(note)}." for note in result.notes]
 
 
+def shared_lines(logs: Sequence[Sequence[Result]]) -> list[str]:
+    """What comes in drive after drive has one cause, which is often a gap in training."""
+    lines = [
+        f"  {len(numbers):,} of {len(logs):,}  level {one.level}  {one.channel}  {one.reason}"
+        + bracketed(remarks_on(one, None, False))
+        for one, numbers in _shared(logs)
+    ]
+    return list(map(printable, ["In several files:"] * bool(lines) + lines))
+
+
+def _shared(logs: Sequence[Sequence[Result]]) -> list[tuple[Incident, list[int]]]:
+    return shared([[incident for result in log for incident in result.incidents] for log in logs])
+
+
 def next_step(detector: str, results: Sequence[Result], options: Sequence[str]) -> list[str]:
     """The command that explains the first urgent incident, or else the first of any level."""
     found = [(result.file, entry) for result in results for entry in _entries([result])]
@@ -88,5 +102,9 @@ def document(detector_hash: str, logs: Sequence[Sequence[Result]]) -> dict[str, 
             {"file": files[id(incident)], "number": number, "repeats": repeats} | incident.as_dict()
             for log in logs
             for number, incident, _, repeats in _entries(log)
+        ],
+        "shared": [
+            {"files": [logs[number][0].file for number in numbers]} | incident.as_dict()
+            for incident, numbers in _shared(logs)
         ],
     }

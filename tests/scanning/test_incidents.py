@@ -156,6 +156,20 @@ def test_a_recurring_incident_is_one_line_but_alerts_each_time(scan, drive):
     assert scan(frames, "--jsonl").count("incident_opened") == 5
 
 
+def test_what_several_files_share_is_said_once_more(scan, iceman, drive):
+    def pair(first, second):
+        return injected(injected(drive, first, [3]), second, [3.01])
+
+    files = (pair(0x6A5, 0x6A6), injected(drive, 0x123, [2, 9]), pair(0x6A6, 0x6A5))
+    heading, line, _ = scan(*files).splitlines()[-3:]
+    assert (heading, line[:31]) == ("In several files:", "  2 of 3  level 1  can0  0x6A5 ")
+    (entry,) = json.loads(iceman("scan", "car.iceman", "0.log", "1.log", "2.log", "--json").out)[
+        "shared"
+    ]
+    assert (entry["files"], entry["ids"]) == (["0.log", "2.log"], ["0x6A5", "0x6A6"])
+    assert "In several files" not in scan(*files[:2])
+
+
 def test_incidents_are_numbered_in_time_order_everywhere(scan, iceman, drive):
     frames = injected(stopped(drive, vehicle.BRAKE, 5), 0x666, [6])
     assert [incident.kind for incident in incidents(frames)] == ["frames", "silence"]
