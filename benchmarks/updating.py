@@ -12,7 +12,7 @@ and "updated" then takes the others one at a time. All three meet the fold's tes
   `benchmarks.blindness` without a cover, on every third cyclic ID.
 
 A further table follows a new user, who trains on a vehicle's first two drives, and then scans each
-further one before adding it.
+further one before adding it; with `keep_all` if it was refused.
 """
 
 import time
@@ -114,6 +114,8 @@ def in_turn(vehicle: str) -> Row:
     for drive in rest:
         minutes, urgent, later = quiet.counts([(detector, [drive])])
         detector, added = drive_by_drive(detector, [drive], clean=True)
+        if added["refused"]:
+            detector = iceman_edge.update(detector, drive, keep_all=True)
         counts.update({"minutes": minutes, "urgent": urgent, "level 3": later}, **added)
     return {"vehicle": vehicle} | {
         n: counts[n] for n in ("minutes", "urgent", "level 3", "refused")

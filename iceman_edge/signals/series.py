@@ -14,6 +14,7 @@ NO_VALUE = 1 << MAX_BITS  # what no signal can read
 MAX_STATES = 10
 
 _MOVE_TIME = 500_000  # movement is measured over this long, which leaves the noise out
+_MOST_MOVES = 1 << 22  # which only a forged sample has
 _DWELL = 2_000_000  # a state is kept for at least this long, on average
 # Shares of a signal's range.
 _RETURN = 0.05
@@ -123,7 +124,8 @@ def series_of(stream: Stream, field: Field, declared: Signal | None = None) -> S
     steps = np.diff(readings) * (track.running & valid[:-1] & valid[1:])
     sizes, single = np.abs(steps[steps != 0]), np.abs(steps[(steps != 0) & track.adjacent])
     counted = np.append(0, np.cumsum(weights[:-1], dtype=np.int32))
-    frames, every = int(counted[-1]), max(_MOVE_TIME // track.period, 1)
+    frames = int(counted[-1])
+    every = max(_MOVE_TIME // track.period, 1 + frames // _MOST_MOVES)
     marks = np.searchsorted(counted, np.arange(0, frames + 1, every, dtype=np.int32), "right") - 1
     moves = np.diff(np.append(0, np.cumsum(steps, dtype=np.int32))[marks])
     count, smooth = effective_count(capped(moves, span)), moves[np.abs(moves) <= _LEAP * span]
