@@ -22,7 +22,7 @@ class Grid(NamedTuple):
 
 
 def every_time(signals: Sequence[Series]) -> np.ndarray:
-    return np.arange(0, max(series.track.clock[-1] for series in signals) + 1, STEP)
+    return np.arange(0, max(STEP, *(series.track.clock[-1] for series in signals)) + 1, STEP)
 
 
 def busiest_times(signals: Sequence[Series]) -> np.ndarray:

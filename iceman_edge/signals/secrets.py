@@ -60,8 +60,13 @@ def _keeps_direction(series: Series, seconds: int) -> bool:
     course = np.append(0, np.cumsum(steps * track.running))
     times = np.arange(track.clock[0], track.clock[-1], SECOND)
     moves = np.diff(course[np.searchsorted(track.clock[1:], times, "right")])
-    # Roots, so that a few leaps do not outweigh a steady course.
+    # Roots outweigh a few leaps. The moves themselves outweigh the jitter of a long halt, but so
+    # does one hard acceleration, which is over sooner.
     roots = np.sign(moves) * np.sqrt(np.abs(moves))
-    before, after = roots[:-seconds], roots[seconds:]
+    return _recur(roots, seconds) or all(_recur(1.0 * moves, n * seconds) for n in (1, 2))
+
+
+def _recur(moves: np.ndarray, lag: int) -> bool:
+    before, after = moves[:-lag], moves[lag:]
     steady = before @ after > _STEADY * np.sqrt((before @ before) * (after @ after))
     return bool(steady and np.count_nonzero(before * after) >= _LEAST_ROUTE)

@@ -15,7 +15,7 @@ from iceman_edge.checks.signals.catalogue import Followed
 from iceman_edge.dbc.database import read_dbc
 from iceman_edge.detector.difference import differences
 from iceman_edge.detector.features import BusFeatures
-from iceman_edge.frames import SECOND
+from iceman_edge.frames import SECOND, Frames
 from iceman_edge.profile.learning import learn_profile
 from iceman_edge.profile.merging import extended
 from iceman_edge.signals import sample, sampling
@@ -129,6 +129,17 @@ def test_a_route_stays_out_of_the_sample(order, rate, unit):
     doubt = 2.0 ** np.frexp(track.hidden.copy().view(f"{order}u4"))[1] * unit * 111e3
     assert (doubt < 100).sum(axis=0).max() <= 12  # each coordinate's records
     assert not (track.payloads & track.hidden).any()
+
+
+def test_a_long_halt_does_not_bring_a_route_into_the_sample():
+    _, places = route(40, 2)
+    halt = places[-1] + np.random.default_rng(0).normal(0, 50, (7200, 2))
+    payloads = np.vstack([places, halt]).astype("<u4", order="C").view(np.uint8)
+    frames = Frames.zeros(len(payloads))
+    frames.time[:], frames.id[:] = SECOND // 2 * np.arange(len(frames)), POSITION
+    frames.length[:], frames.data[:] = 8, payloads
+    (track,) = tracks(learn_profile([frames]), POSITION)
+    assert (track.hidden.copy().view("<u4") < 1 << 9).all(axis=1).sum() <= 2
 
 
 def test_a_route_in_pieces_stays_out_of_the_sample():
