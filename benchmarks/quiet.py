@@ -2,7 +2,8 @@
 
 The folds are those of `benchmarks.drives`. The drives are unlabelled, and taken to be clean; ROAD's
 hold traces of attacks, and are left out. Levels 1 and 2 and silences are urgent. "Early" figures
-are for a detector trained on a vehicle's first two drives, and tested on the rest.
+are for a detector trained on a vehicle's first two drives, and tested on the rest. Its "kinds"
+are the urgent incidents that differ, as `scan` of all those drives tells them apart.
 """
 
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from collections.abc import Iterable
 import iceman_edge
 from benchmarks.common import Row, arguments, show
 from benchmarks.drives import OTHERS, VEHICLES, drives, folds
+from iceman_edge.alerts.listing import likeness
 from iceman_edge.frames import Frames
 from iceman_edge.levels import is_urgent
 from iceman_edge.training.sets import seconds_of
@@ -27,17 +29,24 @@ def counts(cases: Iterable[tuple[iceman_edge.Detector, list[Frames]]]) -> tuple[
     return seconds / 60, urgent, len(levels) - urgent
 
 
+def kinds(detector: iceman_edge.Detector, tests: list[Frames]) -> int:
+    opened = [one for drive in tests for one in detector.monitor().process(drive).opened]
+    return len({likeness(one) for one in opened if is_urgent(one.level)})
+
+
 def measure(vehicles: list[str]) -> list[Row]:
     rows: list[dict[str, object]] = []
     names = ("minutes", "urgent", "level 3")
     for vehicle in vehicles:
         first, rest = drives(vehicle)[:2], drives(vehicle)[2:]
-        early = counts([(iceman_edge.train(first), rest)] if len(rest) > 1 else [])
+        cases = [(iceman_edge.train(first), rest)] if len(rest) > 1 else []
+        early = counts(cases)
         row = dict(zip(names, counts(folds(vehicle)), strict=True))
         rows.append(
             {"vehicle": vehicle}
             | row
             | {f"early {n}": v for n, v in zip(names, early, strict=True)}
+            | {"early kinds": sum(kinds(*case) for case in cases)}
         )
     hourly = {
         prefix + name: 60 * sum(r[prefix + name] for r in rows) / minutes

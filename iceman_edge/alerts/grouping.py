@@ -3,14 +3,14 @@
 One cause should be one incident, and yet an open incident must hide nothing. So IDs that appear
 together share one, a pool, which takes further IDs only while it keeps spreading. And a frame
 leaves its incident for a new one if it fails a further check, if the rate surges, or if its ID
-stands out from its pool.
+stands out from its pool. Two IDs whose signals contradict each other are one incident too.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from iceman_edge.checks.check import EXCUSED, VISIT
+from iceman_edge.checks.check import DISPUTE, EXCUSED, VISIT
 from iceman_edge.checks.findings import UNKNOWN_ID
 from iceman_edge.checks.passing import borrowed
 from iceman_edge.frames import SECOND
@@ -125,6 +125,15 @@ def _prolongs(slots: np.ndarray, ids: np.ndarray, top: int, now: int, key: int) 
 
 
 @inline
+def _opponent(
+    slots: np.ndarray, ids: np.ndarray, top: int, now: int, level: int, witness: int, checks: int
+) -> int:
+    """The incident of a frame's witness, if that is about signals too."""
+    at = _NONE if witness == _NONE else _holder(slots, ids, top, now, level, witness, 0)
+    return at if at != _NONE and slots[at].checks & checks > 0 else _NONE
+
+
+@inline
 def _pool(slots: np.ndarray, book: Any, now: int, level: int, key: int, checks: int) -> int:
     """The incident that a new ID joins, if any."""
     for at in range(book.top):
@@ -217,6 +226,7 @@ def group(
     events = [(0, 0, 0, 0, 0) for _ in range(0)]
     for row in range(len(clock)):
         now, level, key, subject = clock[row], wide(levels[row]), keys[row], subjects[row]
+        witness, subject = (subject - DISPUTE, 0) if subject >= DISPUTE else (_NONE, subject)
         top = 0
         for at in range(book.top):
             slot = slots[at]
@@ -229,6 +239,8 @@ def group(
         if subject & EXCUSED and _prolongs(slots, ids, top, now, key):
             continue
         at = holder = _holder(slots, ids, top, now, level, key, subject)
+        opponent = _opponent(slots, ids, top, now, level, witness, checks[row])
+        at = opponent if at == _NONE else at
         if at == _NONE and not subject:
             at = _pool(slots, book, now, level, key, checks[row])
         was, surged, leaves = at, False, at == _NONE
@@ -241,7 +253,7 @@ def group(
             leaves |= settled and checks[row] & ~slot.checks > 0
             leaves &= subject & VISIT == 0
             slot.checks |= checks[row]
-            if not subject and (slot.wide > 0 or key != ids[at, 0]):
+            if not subject and (slot.wide > 0 or (key != ids[at, 0] and at != opponent)):
                 leaves |= _stands_out(slot, cells, key, checks[row])
         if leaves:
             at = _free(slots, level)

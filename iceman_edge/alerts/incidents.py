@@ -100,8 +100,8 @@ class Update(NamedTuple):
 class Flagged(NamedTuple):
     """Flagged frames of one channel, as columns.
 
-    `keys` are IDs, with bit 31 for the 29-bit format. `checks` are as `checks.findings.found` gives
-    them, and `subjects` are 0 where no check named one.
+    `keys` are IDs, with bit 31 for the 29-bit format. `checks` and `subjects` are as
+    `checks.findings.found` gives them; a subject is 0 where no check named one.
     """
 
     clock: NDArray[np.int64]

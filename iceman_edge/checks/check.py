@@ -13,6 +13,7 @@ NO_MESSAGE = -1
 NEVER = 2**31 - 1
 VISIT = 1 << 30  # in a `subject`: it is one incident through long pauses and changes of pace
 EXCUSED = 1 << 29  # in a `subject`: it is a circumstance, which makes the frame level 3
+DISPUTE = 1 << 32  # in a `subject`: the rest is the key of an ID whose signal contradicts the frame
 
 # `registry` makes these two named tuples of record arrays, each with one field for each table.
 Tables: TypeAlias = Any

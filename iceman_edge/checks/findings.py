@@ -5,8 +5,9 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from iceman_edge.checks.check import EXCUSED
-from iceman_edge.checks.registry import CHECKS, EXCUSES, FEATURES
+from iceman_edge.checks.check import DISPUTE, EXCUSED, Tables
+from iceman_edge.checks.registry import CHECKS, EXCUSES, FEATURES, FRAME
+from iceman_edge.checks.signals.catalogue import owners_of
 from iceman_edge.jit import kernel
 from iceman_edge.levels import LIKELY_FALSE_ALARM
 
@@ -20,18 +21,27 @@ assert len({0, *CODES.values()}) == len(CODES) + 1, "two checks have one code; r
 
 _ACCUSERS = OWNERS[: -len(EXCUSES)]
 assert FEATURES[len(_ACCUSERS) :] == tuple(EXCUSES), "excuses come last"
-_CROWDING = FEATURES.index("crowding")
+_CROWDING, _DISAGREEMENT = FEATURES.index("crowding"), FEATURES.index("signal_duration")
+_RELATION = FRAME.fields["signal_relation"][1] // 4  # type: ignore[index]
+
+
+def disputes(tables: Tables) -> NDArray[np.int64]:
+    """For each relation, the subject of a frame that breaks it."""
+    witnesses = tables.terms["first"][tables.relations["first_term"]]
+    messages = tables.messages[owners_of(tables)[0][witnesses]]
+    return DISPUTE | messages["extended"].astype(np.int64) << 31 | messages["id"]
 
 
 def found(
-    rows: np.ndarray, subjects: np.ndarray, levels: np.ndarray
+    rows: np.ndarray, subjects: np.ndarray, levels: np.ndarray, disputed: np.ndarray
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For flagged rows that begin with the features: the checks that fired, and the subjects.
+    """For flagged frames' records, as words: the checks that fired, and the subjects.
 
     Each of `MEASURING` has a bit. Unknown IDs crowd their channel together, which says nothing
-    about any one of them. What a circumstance excuses has that for its subject.
+    about any one of them. What a circumstance excuses has that for its subject. `disputed` is what
+    `disputes` gives.
     """
-    return _found(rows, subjects.copy(), levels, _ACCUSERS, _CROWDING, len(EXCUSES))
+    return _found(rows, subjects.copy(), levels, disputed, _ACCUSERS, len(EXCUSES))
 
 
 @kernel
@@ -39,18 +49,21 @@ def _found(
     rows: np.ndarray,
     subjects: np.ndarray,
     levels: np.ndarray,
+    disputed: np.ndarray,
     owners: np.ndarray,
-    crowding: int,
     excuses: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     bits = np.empty(len(rows), np.int64)
     for row in range(len(rows)):
         fired = 0
         for feature in range(len(owners)):
-            if rows[row, feature] > 0 and not (feature == crowding and fired & UNKNOWN_ID):
+            if rows[row, feature] > 0 and not (feature == _CROWDING and fired & UNKNOWN_ID):
                 fired |= 1 << owners[feature]
         for excuse in range(excuses * (levels[row] == LIKELY_FALSE_ALARM and not subjects[row])):
             if rows[row, len(owners) + excuse]:
                 fired, subjects[row] = 0, EXCUSED + excuse
+        if fired == 1 << owners[_DISAGREEMENT] and rows[row, _DISAGREEMENT] and not subjects[row]:
+            relation = rows[row, _RELATION]
+            subjects[row] = disputed[relation] if relation >= 0 else 0
         bits[row] = fired
     return bits, subjects

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from iceman_edge.checks import registry, tracker
 from iceman_edge.checks.check import NO_MESSAGE, State
-from iceman_edge.checks.findings import found
+from iceman_edge.checks.findings import disputes, found
 from iceman_edge.checks.passing import Parcel, borrowed, parcel
 from iceman_edge.checks.registry import FRAME
 from iceman_edge.checks.silence import listening
@@ -107,7 +107,7 @@ class BusScorer:
     def __init__(self, profile: Profile, grader: Grader) -> None:
         self._profile, self.state = profile, registry.new_state(profile.tables)
         self._parts = parcel((profile.tables, profile.directory, grader.program, self.state))
-        self._note = np.zeros(1, FRAME)
+        self._note, self._disputes = np.zeros(1, FRAME), disputes(profile.tables)
         self._events = np.zeros((len(profile.tables.messages) + 3, 4), np.int64)
 
     def reset(self) -> None:
@@ -143,7 +143,7 @@ class BusScorer:
         return Scored(_LEVELS[level], self._note[: level > 0], self._events[:events])
 
     def findings(self, notes: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return found(words_of(notes), notes["subject"], levels)
+        return found(words_of(notes), notes["subject"], levels, self._disputes)
 
     def explain(self, frame: Frames, note: np.ndarray) -> tuple[str, str]:
         name = "" if note["message"] == NO_MESSAGE else self._profile.names[note["message"]]

@@ -38,7 +38,7 @@ def rehearse(detector: Detector) -> None:
     # These run only if something is flagged, which a detector need not do.
     blindness_of(frames)
     none = np.zeros(0, np.int64)
-    found(np.zeros((0, len(FEATURES)), np.int32), none, none.astype(np.uint8))
+    found(np.zeros((0, len(FEATURES)), np.int32), none, none.astype(np.uint8), none)
     count_incidents(none, none.astype(np.uint8), none, none)
 
 

@@ -5,10 +5,11 @@ import pytest
 
 from iceman_edge.alerts.grouping import MOST_LISTED, MOST_OPEN
 from iceman_edge.alerts.incidents import Flagged, Grouper, Incident, Update, count_incidents
+from iceman_edge.checks.check import DISPUTE
 from iceman_edge.checks.findings import UNKNOWN_ID
 from iceman_edge.frames import SECOND, Frames
 
-TIMING, PAYLOAD = 4, 8
+TIMING, PAYLOAD, SIGNALS = 4, 8, 16
 WIDE = 1 << 31
 
 
@@ -125,6 +126,19 @@ def test_a_subject_gathers_its_ids_and_no_others():
     tester, other = grouped(*visit, sent(0x6A5, 0.001))
     assert (tester.ids, other.ids) == (["0x7E0", "0x7E1", "0x7E2", "0x7E3"], ["0x6A5"])
     assert len(grouped(fuzzing(0, 10, 1000), *visit)) == 2
+
+
+def test_two_ids_that_contradict_each_other_are_one_incident():
+    def disputing(own, witness, first):
+        return sent(own, first, 9, 100, SIGNALS, subject=DISPUTE + witness)
+
+    both = disputing(WIDE + 1, 2, 0), disputing(2, WIDE + 1, 0.7)
+    (incident,) = grouped(*both, disputing(3, 2, 2))
+    assert incident.ids == ["0x00000001", "0x002", "0x003"]
+    # It hides no other check, no other pair, and nothing behind a witness's other trouble.
+    assert starts(grouped(*both, sent(2, 4, checks=TIMING)))[1:] == [(2, 4)]
+    assert starts(grouped(*both, disputing(3, 4, 2)))[1:] == [(3, 2)]
+    assert starts(grouped(sent(2, 0, 9, 10, TIMING), disputing(1, 2, 3))) == [(2, 0), (1, 3)]
 
 
 def test_open_incidents_are_bounded():

@@ -28,6 +28,12 @@ def files(tmp_path_factory, lying):
     return folder
 
 
+def test_a_lie_and_the_witness_that_it_wrongs_share_their_incidents(lying):
+    flagged = set(lying.id[rig.detector().score(lying) == 1].tolist())
+    (incident,) = (one for one in rig.detector().monitor().process(lying).opened if one.level == 1)
+    assert {member.id for member in incident.members} == flagged > {0x140}
+
+
 def test_explain_plots_the_signal_against_its_witness(iceman, files, lying):
     first = np.flatnonzero(is_urgent(rig.detector().score(lying)) & lying.attack)[0]
     words = ("explain", files / "car.iceman", files / "lying.csv", "--frame", first + 1)
