@@ -9,8 +9,8 @@ import numpy as np
 
 from iceman_edge.attacker.moves import draw
 from iceman_edge.checks.check import Frame, State, Tables
+from iceman_edge.checks.history import MAX_BACKLOG
 from iceman_edge.checks.payload import of_page
-from iceman_edge.checks.schedule.rules import MAX_BACKLOG
 from iceman_edge.checks.words import is_same
 from iceman_edge.jit import inline, inner
 

@@ -29,8 +29,13 @@ LEAST_CYCLES = 8  # that it takes to learn a period
 REORDERING = 5000
 LONGEST_GAP = 1 << 30
 ON_CHANGE_SPACING = 5000  # Senders keep a least pause, commonly 10 ms or more.
+MAX_BACKLOG = 2_000_000  # how far behind its schedule a sender, or a logger, can catch up from
 SLOW_PERIOD = 400_000  # Within one such, a person can press a button and let it go.
 _BURST_SPACING = 2000
+_LEAST_BURSTS, _BURST_PAUSE = 4, 0.65  # The pause after each takes this share of its cycle.
+_BURSTING_SHARE = 0.2  # of the cycles; the schedule forgets fewer extra frames as they come
+_BURST_MARGIN = 1.25
+_SAME_CYCLE, _USUAL_SHARE = 0.1, 0.7
 _MILLISECOND = 1000
 _LEAST_RESTING_PERIOD, _LATE_SHARE = 80_000, 0.05
 
@@ -50,7 +55,9 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         period = _cycle(_evened(gaps, 4 * tick)) if enough else _declared_cycle(gaps, declared)
         if enough and not period:
             period = _cycle_at_rest(sent, unbroken)
-        if 0 < period <= 4 * tick:
+        if spacing := enough and _spacing_of_bursts(gaps, 4 * tick):
+            period = spacing
+        elif 0 < period <= 4 * tick:
             # Frames that a logger lost must not lengthen it, or the others would all be early.
             usual = 1.02 * np.quantile(_evened(gaps, 32 * tick), 0.2)
             period = round(np.clip(usual, 0.8 * period, period))
@@ -79,16 +86,38 @@ def _cycle(gaps: np.ndarray) -> int:
     ordered = np.sort(gaps[gaps > 0])
     time = np.cumsum(ordered)
     middle = ordered[np.searchsorted(time, time[-1] / 2)] if len(time) else 0
-    for centre, spread, weights in ((np.median(gaps), 0.5, gaps * 0 + 1), (middle, 0.1, gaps)):
+    for centre, spread, weights in (
+        (np.median(gaps), 0.5, gaps * 0 + 1),
+        (middle, _SAME_CYCLE, gaps),
+    ):
         usual = np.abs(gaps - centre) < spread * centre
         enough = weights is not gaps or usual.sum() >= LEAST_CYCLES
         if (
             enough
-            and weights[usual].sum() >= 0.7 * weights.sum()
+            and weights[usual].sum() >= _USUAL_SHARE * weights.sum()
             and _MILLISECOND // 2 <= centre <= MAX_PERIOD
         ):
             return min(round(gaps[usual].mean()), MAX_PERIOD)
     return 0
+
+
+def _spacing_of_bursts(gaps: np.ndarray, least_cycle: float) -> int:
+    """The period of a message that often sends several frames in a cycle; else 0.
+
+    It is a little under their mean spacing, so that each burst catches up with the pause before
+    it; and short enough that the longest backlog holds a burst.
+    """
+    ends = np.flatnonzero(gaps > np.minimum(gaps, MAX_PERIOD).mean())
+    if len(ends) <= _LEAST_BURSTS:
+        return 0
+    cycles, pauses = np.diff(np.cumsum(gaps)[ends]), gaps[ends[1:]]
+    cycle = np.median(cycles)
+    usual = (np.abs(cycles - cycle) < _SAME_CYCLE * cycle) & (pauses > _BURST_PAUSE * cycle)
+    sizes = np.diff(ends)[usual]
+    if cycle <= least_cycle or usual.mean() < _USUAL_SHARE or (sizes > 1).mean() < _BURSTING_SHARE:
+        return 0
+    spacing = min(cycle, MAX_BACKLOG) / (_BURST_MARGIN * sizes.mean() + sizes.std())
+    return max(round(spacing), _MILLISECOND // 2)
 
 
 def _cycle_at_rest(sent: Sent, unbroken: np.ndarray) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 
 from iceman_edge.checks import comparisons as c
 from iceman_edge.checks.check import NEVER, Pair, Payloads, Readings, States, Tables
-from iceman_edge.checks.history import is_overdue, is_spaced
+from iceman_edge.checks.history import MAX_BACKLOG, is_overdue, is_spaced
 from iceman_edge.checks.multiplexer import may_be_of
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.schedule import rules as r
@@ -44,13 +44,13 @@ def bound(tables: Tables, states: States, frames: Readings, payloads: Payloads) 
     for side in range(2):
         frame, own, other = frames[side], past[side], frames[1 - side]
         gap = other.gap  # A shorter pause is the more suspect.
-        frame.due = -NEVER if gap == NEVER else own.slack - r.MAX_BACKLOG - frame.logged_gap
+        frame.due = -NEVER if gap == NEVER else own.slack - MAX_BACKLOG - frame.logged_gap
         frame.due *= frame.timed
         crowd = r.drained(message, own.crowd, gap)
         frame.trails = (
             r.trailing_lead(message, 0, gap, own.marks, crowd) - other.blur > message.tolerance
         )
-        lead = max(frame.due - other.shift, -r.MAX_BACKLOG)
+        lead = max(frame.due - other.shift, -MAX_BACKLOG)
         lead = r.trailing_lead(message, lead, gap, own.marks, crowd) - other.blur
         frame.too_soon = lead > message.tolerance
         longest = pauses[1 - side] + (other.blur >> message.unit_shift)
@@ -75,15 +75,15 @@ def _may_be_in_rhythm(message: np.record, frames: Readings, blur: int) -> bool:
 @inner
 def _next_due(message: np.record, frames: Readings) -> Pair:
     low, high = frames
-    soonest = max(low.due, low.shift - r.MAX_BACKLOG)
-    latest = max(high.due, high.shift - r.MAX_BACKLOG)
+    soonest = max(low.due, low.shift - MAX_BACKLOG)
+    latest = max(high.due, high.shift - MAX_BACKLOG)
     if not high.takes_slot:
         return soonest, latest
     always = is_spaced(message, low.gap) and r.in_rhythm(message, high.gap, low.blur)
     ever = _may_be_in_rhythm(message, frames, high.blur)
     allowed = message.tolerance + high.blur
     first = max(low.shift, soonest - allowed)
-    least = first + r.next_lead(message, max(soonest - first, -r.MAX_BACKLOG), always, high.blur)
+    least = first + r.next_lead(message, max(soonest - first, -MAX_BACKLOG), always, high.blur)
     most = high.shift + r.next_lead(message, min(latest - high.shift, allowed), ever, low.blur)
     if high.rejected or high.trails:
         return min(least, soonest), max(most, latest)
@@ -109,7 +109,7 @@ def bound_update(tables: Tables, states: States, frames: Readings, payloads: Pay
             if_not = r.next_odd_frames(message, own.odd_frames, False, frame.reverts > 0)
             either = max(if_hurried, if_not) if side else min(if_hurried, if_not)
             own.odd_frames = if_hurried if low.hurried else either if high.hurried else if_not
-        own.slack = due[side] + r.MAX_BACKLOG
+        own.slack = due[side] + MAX_BACKLOG
         own.marks = r.marks_of(frame, same[side] and message.odd_limit > 0)
     # No frame is overdue after a pause in rhythm, and more are towards both ends.
     least, most = past[0].overdue, past[1].overdue

@@ -11,7 +11,6 @@ from iceman_edge.checks.history import SLOW_PERIOD, is_overdue, is_spaced
 from iceman_edge.jit import inline
 
 MAX_ALLOWANCE = MAX_ODD_LIMIT = 255 - MOST
-MAX_BACKLOG = 2_000_000  # how far behind its schedule a sender, or a logger, can catch up from
 # Marks of a frame: beyond the tolerance; the third within one cycle; it moved the schedule on;
 # it changed nothing, which is noted only for messages that may be sent on change.
 TOO_SOON, PACKED, TOOK_SLOT, UNCHANGED = 1, 2, 4, 8

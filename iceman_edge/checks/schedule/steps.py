@@ -2,6 +2,7 @@
 
 from iceman_edge.checks import comparisons as c
 from iceman_edge.checks.check import Frame, Payload, State, Tables
+from iceman_edge.checks.history import MAX_BACKLOG
 from iceman_edge.checks.payload import of_page, previous_of
 from iceman_edge.checks.schedule import rules as r
 from iceman_edge.checks.words import is_same
@@ -12,8 +13,8 @@ from iceman_edge.jit import inner
 def measure(tables: Tables, state: State, frame: Frame, payload: Payload) -> None:
     message, past, gap = tables.messages[frame.message], state.messages[frame.message], frame.gap
     crowd, pause = r.drained(message, past.crowd, gap), min(gap >> message.unit_shift, 255)
-    past.slack = max(past.slack - gap, 0) if frame.timed else r.MAX_BACKLOG
-    lead = r.trailing_lead(message, past.slack - r.MAX_BACKLOG, gap, past.marks, crowd)
+    past.slack = max(past.slack - gap, 0) if frame.timed else MAX_BACKLOG
+    lead = r.trailing_lead(message, past.slack - MAX_BACKLOG, gap, past.marks, crowd)
     lead -= frame.blur
     frame.too_soon = lead > message.tolerance
     frame.usual_lead = 0 if frame.too_soon else lead
@@ -45,7 +46,7 @@ def update(tables: Tables, state: State, frame: Frame, payload: Payload) -> None
         past.odd_frames = r.next_odd_frames(message, past.odd_frames, frame.hurried > 0, odd)
         frame.odd_frames = past.odd_frames
     if frame.takes_slot:
-        lead, rhythmic = past.slack - r.MAX_BACKLOG, r.in_rhythm(message, frame.gap, frame.blur)
-        past.slack = r.next_lead(message, lead, rhythmic, frame.blur) + r.MAX_BACKLOG
+        lead, rhythmic = past.slack - MAX_BACKLOG, r.in_rhythm(message, frame.gap, frame.blur)
+        past.slack = r.next_lead(message, lead, rhythmic, frame.blur) + MAX_BACKLOG
     past.overdue = r.next_overdue(message, past.overdue, frame.gap)
     past.marks = r.marks_of(frame, unchanged)
