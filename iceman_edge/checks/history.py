@@ -35,6 +35,7 @@ _BURST_SPACING = 2000
 _LEAST_BURSTS, _BURST_PAUSE = 4, 0.65  # The pause after each takes this share of its cycle.
 _BURSTING_SHARE = 0.2  # of the cycles; the schedule forgets fewer extra frames as they come
 _BURST_MARGIN = 1.25
+_LONGEST_BATCH = 250_000  # A logger that batches can make bursts of any shorter cycle.
 _SAME_CYCLE, _USUAL_SHARE = 0.1, 0.7
 _MILLISECOND = 1000
 _LEAST_RESTING_PERIOD, _LATE_SHARE = 80_000, 0.05
@@ -55,7 +56,8 @@ def learn(tables: Draft, traffic: Traffic) -> None:
         period = _cycle(_evened(gaps, 4 * tick)) if enough else _declared_cycle(gaps, declared)
         if enough and not period:
             period = _cycle_at_rest(sent, unbroken)
-        if spacing := enough and _spacing_of_bursts(gaps, 4 * tick):
+        misfit = enough and abs(period - gaps.mean()) > _SAME_CYCLE * period
+        if spacing := misfit and _spacing_of_bursts(gaps, tick):
             period = spacing
         elif 0 < period <= 4 * tick:
             # Frames that a logger lost must not lengthen it, or the others would all be early.
@@ -101,7 +103,7 @@ def _cycle(gaps: np.ndarray) -> int:
     return 0
 
 
-def _spacing_of_bursts(gaps: np.ndarray, least_cycle: float) -> int:
+def _spacing_of_bursts(gaps: np.ndarray, tick: float) -> int:
     """The period of a message that often sends several frames in a cycle; else 0.
 
     It is a little under their mean spacing, so that each burst catches up with the pause before
@@ -114,7 +116,8 @@ def _spacing_of_bursts(gaps: np.ndarray, least_cycle: float) -> int:
     cycle = np.median(cycles)
     usual = (np.abs(cycles - cycle) < _SAME_CYCLE * cycle) & (pauses > _BURST_PAUSE * cycle)
     sizes = np.diff(ends)[usual]
-    if cycle <= least_cycle or usual.mean() < _USUAL_SHARE or (sizes > 1).mean() < _BURSTING_SHARE:
+    by_logger = tick and cycle <= max(4 * tick, _LONGEST_BATCH)
+    if by_logger or usual.mean() < _USUAL_SHARE or (sizes > 1).mean() < _BURSTING_SHARE:
         return 0
     spacing = min(cycle, MAX_BACKLOG) / (_BURST_MARGIN * sizes.mean() + sizes.std())
     return max(round(spacing), _MILLISECOND // 2)

@@ -64,3 +64,13 @@ def test_a_pattern_of_uneven_pauses(pattern):
     assert alarms(own, drive) == []
     flood = drive.time[len(drive) // 2] + 1000 * np.arange(100)
     assert "frames" in alarms(own, vehicle.inject(drive, SENDER, flood, drive.data[0, :4]))
+
+
+def test_a_loggers_batches_are_no_bursts():
+    """Its clock ticks every 4 ms, and it holds one ECU's frames back for 50 ms."""
+    drive = vehicle.simulate(20)
+    rows = np.flatnonzero(drive.id == vehicle.STEERING)
+    drive.time[rows] += -drive.time[rows] % 50_000
+    drive.time[:] -= drive.time % 4000
+    messages = learn_profile([drive[np.argsort(drive.time, kind="stable")]]).tables.messages
+    assert messages["period"][messages["id"] == vehicle.STEERING] >= 16_000
