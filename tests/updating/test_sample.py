@@ -10,10 +10,10 @@ import pytest
 
 import iceman_edge
 from iceman_edge import Detector, InputError
+from iceman_edge.captures import write_capture
 from iceman_edge.checks.signals import learning
 from iceman_edge.checks.signals.catalogue import Followed
 from iceman_edge.dbc.database import read_dbc
-from iceman_edge.detector.difference import differences
 from iceman_edge.detector.features import BusFeatures
 from iceman_edge.frames import SECOND, Frames
 from iceman_edge.profile.learning import learn_profile
@@ -178,16 +178,18 @@ def test_a_detector_without_a_sample_keeps_its_signals_until_a_capture_breaks_th
     assert "EngineSpeed" in agreements(new).keys() - agreements(broken).keys()
 
 
-def test_the_sample_can_be_dropped(tmp_path):
-    iceman_edge.update(detector(), sample=False).save(tmp_path / "bare.iceman")
-    bare = Detector.load(tmp_path / "bare.iceman")
-    assert (len(bare.features.profile.sample), bare.report["certificate"]) == (
-        0,
-        detector().report["certificate"],
-    )
-    assert [one.text for one in differences(detector(), bare)] == [
-        "no longer holds values of signals"
-    ]
+def test_the_sample_can_be_dropped_and_later_updates_say_so(iceman, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    detector().save("car.iceman")
+    write_capture(vehicle.simulate(3, seed=1), "drive.log")
+    text = iceman("update", "car.iceman", "--no-sample", "-o", "bare.iceman").out
+    assert "Sample: no longer holds values of signals" in text
+    bare = Detector.load("bare.iceman")
+    assert len(bare.features.profile.sample) == 0
+    assert bare.report["certificate"] == detector().report["certificate"]
+    for name, says in (("car.iceman", False), ("bare.iceman", True)):
+        text = iceman("update", name, "drive.log", "-o", "new.iceman").out
+        assert ("keeps no sample" in text) == says
 
 
 def test_a_forged_sample_is_refused_or_harmless():
