@@ -84,6 +84,8 @@ def shared(logs: Sequence[Sequence[Incident]]) -> list[tuple[Incident, list[int]
 
     Urgent ones come first, and then the commonest.
     """
+    if len(logs) < 2:
+        return []
     kinds: dict[Hashable, tuple[Incident, list[int]]] = {}
     for number, incidents in enumerate(logs):
         for key, incident in {likeness(one): one for one in reversed(incidents)}.items():

@@ -17,10 +17,9 @@ from iceman_edge.checks.wording import Sighting, plain
 from iceman_edge.dbc.database import Signal
 from iceman_edge.frames import CLASSIC_BYTES, EXTENDED, FD_BYTES, MAX_CHANNELS, Frames, format_id
 from iceman_edge.profile import keys
+from iceman_edge.signals.sample import NONE as NO_SAMPLE
 
 MAX_MESSAGES = 16_384
-
-_NO_SAMPLE = np.zeros(0, np.int32)
 
 
 @cache
@@ -41,7 +40,7 @@ class Profile:
     signals: tuple[tuple[Signal, ...], ...]
     checks: Mapping[str, Any] = field(default_factory=_todays_checks)
     policy: Mapping[str, Any] = field(default_factory=dict)  # as written; `tables` enforce it
-    sample: np.ndarray = field(default_factory=lambda: _NO_SAMPLE)  # packed; only `update` reads it
+    sample: np.ndarray = field(default_factory=lambda: NO_SAMPLE)  # packed; only `update` reads it
 
     @cached_property
     def directory(self) -> NDArray[np.int64]:
@@ -147,7 +146,7 @@ class Profile:
             signals,
             texts["checks"],
             policy,
-            arrays.get("sample", _NO_SAMPLE),
+            arrays.get("sample", NO_SAMPLE),
         )
 
 

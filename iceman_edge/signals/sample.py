@@ -14,6 +14,8 @@ from iceman_edge.signals.streams import MOST_PERIOD, Track
 Key = tuple[int, int, int]  # of a message: its channel, whether it is extended, and its ID
 Sample = list[tuple[Key, Track]]
 
+NONE = np.zeros(0, np.int32)
+
 _MOST_BYTES = 256 << 20
 _MOST_TICKS, _MOST_COUNT = BLOCK * (2 * MOST_BLOCKS + 1), 1 << 30
 _HEAD = 8  # words
@@ -21,7 +23,7 @@ _HEAD = 8  # words
 
 def pack(sample: Sample) -> np.ndarray:
     if not sample:
-        return np.zeros(0, np.int32)
+        return NONE
     packed = zlib.compress(b"".join(part for own in sample for part in _parts(*own)), 4)
     return np.frombuffer(packed + bytes(-len(packed) % 4), "<i4")
 

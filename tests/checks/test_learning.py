@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from iceman_edge.captures import read_capture
-from iceman_edge.checks import signals
 from iceman_edge.checks.checksum import kinds
 from iceman_edge.checks.length import length_code
 from iceman_edge.checks.registry import COLUMNS, FEATURES
@@ -228,8 +227,7 @@ def test_observations_merge_into_those_of_both_captures_and_margins_follow_from_
     for table, columns in COLUMNS.items():
         for name, column in columns.items():
             own = getattr(first, table)[name]
-            # Two drives may give other signals and witnesses, whose rows then do not match.
-            if column.merge and table not in signals.CHECK.runs:
+            if column.merge:
                 own[:] = column.merge(own, getattr(second, table)[name])
     assert not np.array_equal(first.rules, both.rules)
     derive_margins(first)

@@ -4,9 +4,7 @@ Values are readings: see `signals.series.Series`. Lengths of time are counted in
 frames, so that nothing here needs a clock.
 """
 
-import numpy as np
-
-from iceman_edge.checks.check import NEVER, Column, Run, Slot, observed
+from iceman_edge.checks.check import NEVER, Column, Run, Slot
 from iceman_edge.frames import FD_BYTES
 from iceman_edge.signals.learning import Lack
 from iceman_edge.signals.relations import MAX_LAG
@@ -60,13 +58,13 @@ COLUMNS = {
         "bias": Column(MAX_READING, hex=True),
         "mask": Column(MAX_READING, hex=True),
         "zero": _READING,  # what terms count from
-        "low": Column(MAX_READING, merge=np.minimum),
-        "high": Column(MAX_READING, merge=np.maximum),
-        "usual_span": observed(np.maximum, MAX_READING),
-        "largest_step": observed(np.maximum, MAX_READING),
+        "low": _READING,
+        "high": _READING,
+        "usual_span": _described(MAX_READING),
+        "largest_step": _described(MAX_READING),
         "unavailable": Column(MAX_READING, hex=True),  # the reading that stands for "no value"
-        "longest_unavailable": observed(np.maximum),
-        "lapses": Column(1, merge=np.maximum),  # whether that may begin while the message runs
+        "longest_unavailable": _described(NEVER),
+        "lapses": Column(1),  # whether that may begin while the message runs
         "unavailable_run": Column(MAX_RUN),  # for how many frames it may last; MAX_RUN for ever
         "scale": Column(14 << 16),  # turns a distance into a grade, with 16 bits of fraction
         "period_shift": Column(30),  # a gap, shifted by this, is at least the frames that it held
@@ -89,12 +87,12 @@ COLUMNS = {
         "terms": Column(2),
         "offset": Column(2 * ZERO_OFFSET),
         # The extremes and the median of what it implied in training.
-        "low": Column(MAX_READING, merge=np.minimum),
-        "high": Column(MAX_READING, merge=np.maximum),
+        "low": _READING,
+        "high": _READING,
         "rest": _READING,
         "spread": Column(),  # bands widen by so many sixteenths of the distance from `rest`
-        "error": observed(np.maximum, MAX_READING),
-        "unanswered": observed(np.maximum, MAX_READING),
+        "error": _described(MAX_READING),
+        "unanswered": _described(MAX_READING),
         "agreement_lack": _LACK,
         "frozen_lack": _LACK,
         "band": _READING,

@@ -36,7 +36,7 @@ def learns_signals(profile: Profile) -> bool:
 
 
 def without_sample(profile: Profile) -> Profile:
-    return replace(profile, sample=sample.pack([]))
+    return replace(profile, sample=sample.NONE)
 
 
 def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual) -> Profile:
@@ -47,19 +47,17 @@ def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual)
     known = old.tables.messages
     widths = dict(zip(message_keys(known).tolist(), known["width"].tolist(), strict=True))
     draft, traffic = begin(captures, widths=widths)
-    if learns_signals(old):
-        traffic = replace(traffic, earlier=sample.unpack(old.sample))
+    traffic = replace(traffic, earlier=sample.unpack(old.sample))
     merger = Merger(old.tables, draft, traffic)
     origins = merger.origin("messages").tolist()
     _declare(traffic, old, origins)
     for check in CHECKS:
-        if check.learn or check.refine or check.derive:
+        if check is signals.CHECK:
+            _renew_signals(merger, old)
+        elif check.learn or check.refine or check.derive:
             merger.learn(check)
-            if check is signals.CHECK:
-                carry_over(draft, Pool.of(old.tables, merger.places), learns_signals(old))
-            else:
-                structure.RECONCILERS.get(check.name, Merger.keep)(merger, check)
-                merger.merge(check)
+            structure.RECONCILERS.get(check.name, Merger.keep)(merger, check)
+            merger.merge(check)
     derive_margins(draft)
     for check in CHECKS:
         merger.refine(check)
@@ -78,6 +76,15 @@ def extended(old: Profile, captures: Sequence[Frames], alarms: Alarms = unusual)
     # Old and new parts must fit as a file's do, since the kernels check no bounds.
     Profile.restore(profile.arrays(), _as_stored(profile))
     return profile
+
+
+def _renew_signals(merger: Merger, old: Profile) -> None:
+    known = Pool.of(old.tables, merger.places)
+    if learns_signals(old):
+        merger.learn(signals.CHECK)
+        carry_over(merger.draft, known)
+    else:
+        known.install(merger.draft)
 
 
 def _declare(traffic: Traffic, old: Profile, origins: list[int]) -> None:

@@ -10,11 +10,8 @@ from iceman_edge.signals.learning import Lack
 _REFUTED = (Lack.CYCLES, Lack.STEPS)
 
 
-def carry_over(tables: Tables, old: Pool, has_sample: bool) -> None:
-    """`tables` have the signals that were just found. Without a sample, only the old ones count."""
-    if not has_sample:
-        old.install(tables)
-        return
+def carry_over(tables: Tables, old: Pool) -> None:
+    """`tables` have the signals that were just found."""
     found, hidden = Pool.of(tables), old.signals["sampled"] == 0
     shared = _overlaps(old, found)
     related = shared[:, found.signals["field"][found.targets]].sum(axis=1) > 0

@@ -17,13 +17,6 @@ def rows_in_runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) + np.repeat(starts - firsts(lengths), lengths)
 
 
-def merge_rows(table: str, name: str, own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Two values of a column of observations, made one."""
-    column = COLUMNS[table][name]
-    assert column.merge
-    return np.minimum(column.merge(own.astype(np.int64), other), column.most)
-
-
 class Merger:
     """`places` has each old message's row in the draft. `sent` is each message's new traffic, from
     before any protocol withheld it.
@@ -79,11 +72,14 @@ class Merger:
     def merge(self, check: Check, since: dict[str, np.ndarray] | None = None) -> None:
         for table, columns in check.columns.items():
             rows, past = getattr(self.draft, table), self.past(table)
-            for name in (name for name, column in columns.items() if column.merge):
+            for name, column in columns.items():
+                if not column.merge:
+                    continue
                 known = self.origin(table) != NEW
                 if since and len(since[table]) == len(rows):
                     known &= rows[name] != since[table][name]
-                rows[name][known] = merge_rows(table, name, rows[name], past[name])[known]
+                merged = column.merge(rows[name].astype(np.int64), past[name])
+                rows[name][known] = np.minimum(merged, column.most)[known]
 
     def keep(self, check: Check, kept: np.ndarray | bool = True) -> None:
         """Put the check's old structure in place of the new, in the `kept` messages that have one.
